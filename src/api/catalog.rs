@@ -325,6 +325,9 @@ pub struct CatalogStatus {
 pub struct SurveyRecord {
     /// The name of the survey's Job. The operator deletes the Job after it has read the results.
     pub job_name: String,
+    /// The time when the operator created the survey's Job.
+    #[serde(skip_serializing_if = "is_default")]
+    pub start_time: Option<Time>,
     /// The time when the survey ended.
     pub completion_time: Time,
     /// A hash of the generations of the Catalog and its declared Tables. When the hash changes, a

@@ -11,6 +11,7 @@ pub const SUCCEEDED: &str = "Succeeded";
 pub const COMMITTED: &str = "Committed";
 pub const REPLICATED: &str = "Replicated";
 pub const ROW_TRACKING: &str = "RowTracking";
+pub const HEALTHY: &str = "Healthy";
 pub const DISCOVERED: &str = "Discovered";
 pub const OWNERSHIP_CHECKED: &str = "OwnershipChecked";
 pub const DEGRADED: &str = "Degraded";
@@ -136,7 +137,7 @@ pub fn set_ready(
 
 /// Sets `Succeeded`, `Reconciling` and `Stalled` on a run.
 ///
-/// A run is never retried, so every failure sets `Stalled`.
+/// A retry is a new run, so every failure sets `Stalled`.
 pub fn set_succeeded(
     conditions: &mut Vec<Condition>,
     condition_state: &ConditionState,

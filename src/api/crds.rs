@@ -6,13 +6,14 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::CustomResourceExt;
 
 use super::ownership::TableClaimSet;
-use super::{Catalog, MaintenancePolicy, MaintenanceRun, Table};
+use super::{Catalog, ClusterMaintenancePolicy, MaintenancePolicy, MaintenanceRun, Table};
 
-pub fn all() -> [CustomResourceDefinition; 5] {
+pub fn all() -> [CustomResourceDefinition; 6] {
     [
         Catalog::crd(),
         Table::crd(),
         MaintenancePolicy::crd(),
+        ClusterMaintenancePolicy::crd(),
         MaintenanceRun::crd(),
         TableClaimSet::crd(),
     ]

@@ -1,14 +1,16 @@
 //! Discovery: which of a catalog's tables get a Table resource automatically, and what that
 //! resource contains.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use globset::GlobSet;
 use kube::{Resource, ResourceExt};
 use serde::{Deserialize, Serialize};
 
 use super::globs::glob_set;
-use super::{Catalog, Discovery, LocalRef, Table, TableFacts, TableFormat, TableSpec, names};
+use super::{
+    Catalog, Discovery, LocalRef, Table, TableFacts, TableFormat, TableSpec, is_default, names,
+};
 use crate::common::identifier::Identifier;
 use crate::common::location::Location;
 
@@ -17,6 +19,49 @@ use crate::common::location::Location;
 pub(crate) struct ListedTable {
     pub identifier: String,
     pub format: TableFormat,
+}
+
+/// The labels that a table's properties give it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct PropertyLabels {
+    #[serde(skip_serializing_if = "is_default")]
+    pub values: BTreeMap<String, String>,
+    /// The labels whose property is not a valid label value. Such a value may be of any size and
+    /// may be a secret, so it is not reported.
+    #[serde(skip_serializing_if = "is_default")]
+    pub invalid: Vec<String>,
+}
+
+impl PropertyLabels {
+    pub fn of(discovery: &Discovery, properties: &BTreeMap<String, String>) -> Self {
+        let mut labels = Self::default();
+        for (key, property) in &discovery.labels_from_properties {
+            match properties.get(property) {
+                Some(value) if names::is_label(key, value) => {
+                    labels.values.insert(key.clone(), value.clone());
+                }
+                Some(_) => labels.invalid.push(key.clone()),
+                None => {}
+            }
+        }
+        labels
+    }
+
+    /// Returns the warning about the invalid values, if there are any.
+    pub fn warning(&self, discovery: &Discovery) -> Option<String> {
+        let mut sentences = Vec::new();
+        for key in &self.invalid {
+            let property = discovery.labels_from_properties.get(key)?;
+            sentences.push(format!(
+                "The table property {property} is not a valid value for the label {key}, so that \
+                 label was not changed."
+            ));
+        }
+        let advice = "Use up to 63 letters, digits, dashes, underscores and dots, and start and \
+                      end with a letter or a digit.";
+        (!sentences.is_empty()).then(|| format!("{} {advice}", sentences.join(" ")))
+    }
 }
 
 impl ListedTable {
@@ -33,7 +78,16 @@ impl ListedTable {
 
     /// Returns the Table for this table. It inherits none of the Catalog's labels, because a GitOps
     /// tool would then treat it as one of its own resources.
-    pub fn table(&self, catalog: &Catalog) -> Table {
+    ///
+    /// `from_properties` is `None` if the table could not be read. A label whose value is unknown
+    /// or invalid keeps the value that it has on the `existing` Table. It does not get the default,
+    /// because the policy for the default may keep less than the table's owner has asked for.
+    pub fn table(
+        &self,
+        catalog: &Catalog,
+        from_properties: Option<&PropertyLabels>,
+        existing: Option<&Table>,
+    ) -> Table {
         let owner = catalog.name_any();
         let mut table = Table::new(
             &names::discovered_name(&owner, &self.identifier),
@@ -43,7 +97,21 @@ impl ListedTable {
         table.metadata.owner_references =
             catalog.controller_owner_ref(&()).map(|owner| vec![owner]);
         if let Some(discovery) = &catalog.spec.discovery {
-            table.labels_mut().extend(discovery.labels.clone());
+            let labels = table.labels_mut();
+            labels.extend(discovery.labels.clone());
+            for key in discovery.labels_from_properties.keys() {
+                match from_properties.filter(|found| !found.invalid.contains(key)) {
+                    Some(found) => {
+                        let value = found.values.get(key).cloned();
+                        labels.extend(value.map(|value| (key.clone(), value)));
+                    }
+                    None => {
+                        labels.remove(key);
+                        let value = existing.and_then(|table| table.labels().get(key).cloned());
+                        labels.extend(value.map(|value| (key.clone(), value)));
+                    }
+                }
+            }
         }
         table.labels_mut().insert(
             names::DISCOVERED_BY_LABEL.to_owned(),

@@ -1,19 +1,24 @@
 //! The custom resources, their results and conditions, and the logic on them that needs no I/O.
 
+mod any_policy;
 mod catalog;
+mod cluster_policy;
 pub(crate) mod commit;
 pub(crate) mod condition;
 pub(crate) mod crds;
 pub(crate) mod discovery;
 mod discovery_spec;
 pub(crate) mod globs;
+pub(crate) mod health;
 pub(crate) mod known_properties;
 mod local_ref;
 pub(crate) mod names;
+pub(crate) mod namespace_policies;
 pub(crate) mod nulls;
 pub(crate) mod other_policies;
 pub(crate) mod ownership;
 mod policy;
+mod policy_record;
 pub(crate) mod prefixes;
 pub(crate) mod problems;
 pub(crate) mod properties;
@@ -31,23 +36,29 @@ mod table_format;
 pub(crate) mod task;
 pub(crate) mod validate;
 
+pub(crate) use any_policy::Policy;
 pub use catalog::{
     Catalog, CatalogSpec, CatalogStatus, FilesystemCatalog, GlueCatalog, HiveCatalog,
     InventorySpec, KeyRef, PropertiesSource, RestCatalog, SqlCatalog, SurveyRecord, WorkerSpec,
 };
+pub use cluster_policy::{ClusterMaintenancePolicy, ClusterMaintenancePolicySpec};
 pub use commit::{CommitTable, UnsettledCommit};
 pub use discovery_spec::Discovery;
+pub use health::TableHealth;
 pub use local_ref::LocalRef;
 pub use ownership::{OwnershipCheck, OwnershipStatus};
 pub use policy::{
-    MaintenancePolicy, MaintenancePolicySpec, MaintenancePolicyStatus, Round, TableGlobs,
+    MaintenancePolicy, MaintenancePolicySpec, MaintenancePolicyStatus, NamespaceCounts, Round,
+    RunWhen, TableGlobs,
 };
+pub(crate) use policy_record::PolicyRef;
+pub use policy_record::{GoverningPolicy, PolicyKind, PolicyRecord, UpToDate};
 pub use prefixes::PrefixPair;
 pub use replica::{ReplicaOrigin, ReplicaStatus, ReplicaTarget};
 pub use row_tracking::RowTrackingStatus;
 pub use run::{MaintenanceRun, MaintenanceRunSpec, MaintenanceRunStatus, ShardStage, Sharding};
 pub use run_record::RunRecord;
-pub use table::{PolicyRecord, Table, TableFacts, TableSpec, TableStatus};
+pub use table::{Table, TableFacts, TableSpec, TableStatus};
 pub use table_format::TableFormat;
 pub use task::{
     CheckpointLogResult, CheckpointLogSpec, CopyTableResult, CopyTableSpec,

@@ -3,14 +3,22 @@
 use crate::common::digest::sha256_of_parts;
 
 pub const POLICY_LABEL: &str = "lakewarden.io/policy";
+pub const CLUSTER_POLICY_LABEL: &str = "lakewarden.io/cluster-policy";
 pub const TABLE_LABEL: &str = "lakewarden.io/table";
 pub const RUN_LABEL: &str = "lakewarden.io/run";
 pub const CATALOG_LABEL: &str = "lakewarden.io/catalog";
 pub const DISCOVERED_BY_LABEL: &str = "lakewarden.io/discovered-by";
 pub const REQUESTED_AT_ANNOTATION: &str = "lakewarden.io/requestedAt";
+/// Requests a round of a policy for only those Tables whose last run failed.
+pub const REQUESTED_FAILED_AT_ANNOTATION: &str = "lakewarden.io/requestedFailedAt";
+/// Set on a run of a policy with `runWhen: Needed`. It is a hash of the run's tasks and Catalogs.
+pub const INPUTS_ANNOTATION: &str = "lakewarden.io/inputs";
+/// Set on a policy's run that may be followed by this many retries.
+pub const RETRIES_LEFT_ANNOTATION: &str = "lakewarden.io/retries-left";
 /// Set on a run whose retention another policy has extended. It names that policy and the change.
 pub const RETENTION_ANNOTATION: &str = "lakewarden.io/retention";
-/// Nothing is deleted while a ConfigMap of this name exists in the operator's namespace.
+/// Nothing is deleted in a namespace while a ConfigMap of this name exists there, or in the
+/// operator's namespace.
 pub const PAUSE_CONFIG_MAP: &str = "lakewarden-pause";
 /// Set on a worker's pod to tell a running worker that deletion is paused.
 pub const PAUSED_ANNOTATION: &str = "lakewarden.io/paused";

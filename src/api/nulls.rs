@@ -15,12 +15,19 @@ use serde_json::Value;
 /// `kubectl apply` removes nulls from the object that it sends, but keeps them in the copy of the
 /// manifest that it stores in this annotation.
 const LAST_APPLIED_ANNOTATION: &str = "kubectl.kubernetes.io/last-applied-configuration";
-const MATCH_LABELS: &str = "/tableSelector/matchLabels";
+const SELECTORS: [&str; 2] = ["tableSelector", "namespaceSelector"];
+
+/// The CEL rule with which the API server rejects a selector that has only empty fields.
+pub const SELECTOR_RULE: &str = "(!has(self.matchLabels) && !has(self.matchExpressions)) || \
+    (has(self.matchLabels) && size(self.matchLabels) > 0) || \
+    (has(self.matchExpressions) && size(self.matchExpressions) > 0)";
 
 /// The fields whose absence selects or allows more, as JSON pointers into a spec.
-const RESTRICTING_FIELDS: [&str; 8] = [
+const RESTRICTING_FIELDS: [&str; 10] = [
+    "/namespaceSelector/matchLabels",
+    "/namespaceSelector/matchExpressions",
     "/tableSelector",
-    MATCH_LABELS,
+    "/tableSelector/matchLabels",
     "/tableSelector/matchExpressions",
     "/tables",
     "/tables/include",
@@ -41,7 +48,7 @@ where
 
 /// Returns the value of `tableSelector: null`. It differs from `{}`, which deliberately selects
 /// every Table.
-fn null_selector() -> LabelSelector {
+pub fn null_selector() -> LabelSelector {
     LabelSelector {
         match_labels: Some(BTreeMap::new()),
         match_expressions: Some(Vec::new()),
@@ -92,20 +99,17 @@ fn applied_manifest_with_nulls(metadata: &ObjectMeta) -> Option<Value> {
     serde_json::from_str(manifest).ok()
 }
 
-/// Fails if kubectl has removed a label from the selector because the label's value was null.
+/// Fails if kubectl has removed a label from a selector because the label's value was null.
 fn check_no_label_was_dropped(applied: &Value, stored: &Value) -> Result<(), String> {
-    let Some(applied_labels) = applied.pointer(MATCH_LABELS).and_then(Value::as_object) else {
-        return Ok(());
-    };
-    for (label, value) in applied_labels {
-        let is_stored = stored
-            .pointer(MATCH_LABELS)
-            .is_some_and(|labels| labels.get(label).is_some());
-        if value.is_null() && !is_stored {
-            return Err(format!(
-                "spec.tableSelector.matchLabels[{label:?}]: the applied manifest gives this label \
-                 no value; set a value or remove the label, and apply the manifest again"
-            ));
+    for selector in SELECTORS {
+        let applied_labels = applied[selector]["matchLabels"].as_object();
+        for (label, value) in applied_labels.into_iter().flatten() {
+            if value.is_null() && stored[selector]["matchLabels"].get(label).is_none() {
+                return Err(format!(
+                    "spec.{selector}.matchLabels[{label:?}]: the applied manifest gives this label \
+                     no value; set a value or remove the label, and apply the manifest again"
+                ));
+            }
         }
     }
     Ok(())

@@ -9,40 +9,34 @@ use std::time::SystemTime;
 
 use kube::ResourceExt;
 
+use super::namespace_policies::{CompiledPolicy, NamespacePolicies};
 use super::retention::{self, PolicyTasks};
-use super::selection::{Selection, run_for};
-use super::{MaintenancePolicy, MaintenanceRun, Table, TableFormat, names};
+use super::selection::{RunRound, run_for};
+use super::{MaintenanceRun, Policy, Table, TableFormat, names};
 use crate::common::identifier::Identifier;
 use crate::common::location::Location;
 
-/// One policy's view of the other policies in its namespace.
+/// One policy's view of the other policies in one namespace.
 pub struct OtherPolicies<'a> {
-    policy: &'a MaintenancePolicy,
-    others: Vec<OtherPolicy<'a>>,
+    policy: &'a Policy,
+    namespace: &'a NamespacePolicies,
+    others: Vec<&'a CompiledPolicy>,
     /// An index for finding duplicate Tables. It is empty if there are no `others`.
     tables: HashMap<TableKey<'a>, Vec<&'a Table>>,
     now: SystemTime,
 }
 
-struct OtherPolicy<'a> {
-    policy: &'a MaintenancePolicy,
-    /// `None` if the selector is invalid. The policy then applies to every table, because it is
-    /// unknown which tables it is meant to protect.
-    selection: Option<Selection>,
-}
-
-impl OtherPolicy<'_> {
-    fn selects_any(&self, tables: &[&Table]) -> bool {
-        self.selection
-            .as_ref()
-            .is_none_or(|selection| tables.iter().any(|table| selection.selects(table)))
-    }
+/// A policy with an invalid selector applies to every table, because it is unknown which tables it
+/// is meant to protect.
+fn protects_any(other: &CompiledPolicy, tables: &[&Table]) -> bool {
+    let selection = other.selection.as_ref();
+    selection.is_none_or(|selection| tables.iter().any(|table| selection.selects(table)))
 }
 
 /// Another policy that selects the same table with a different retention.
 pub struct Conflict<'a> {
     /// The other policy.
-    pub policy: &'a MaintenancePolicy,
+    pub policy: &'a Policy,
     /// The warning for both policies.
     pub message: String,
 }
@@ -86,51 +80,37 @@ fn uuid_of(table: &Table) -> Option<&str> {
     table.status.as_ref()?.facts.uuid.as_deref()
 }
 
-fn tasks_of(policy: &MaintenancePolicy) -> PolicyTasks<'_> {
-    (
-        policy.metadata.name.as_deref().unwrap_or_default(),
-        &policy.spec.tasks,
-    )
-}
-
 /// Returns whether the retention of `other` applies to the runs of `policy` on a table that both
 /// select.
 ///
 /// A suspended policy applies, because suspending it is not a decision to keep less. A dry-run
 /// policy does not, because it is only an experiment.
-pub fn constrains(other: &MaintenancePolicy, policy: &MaintenancePolicy) -> bool {
+pub fn constrains(other: &Policy, policy: &Policy) -> bool {
+    let may_share_namespace = other.is_cluster_scoped()
+        || policy.is_cluster_scoped()
+        || other.metadata.namespace == policy.metadata.namespace;
     !other.spec.dry_run
-        && other.metadata.namespace == policy.metadata.namespace
-        && other.metadata.name != policy.metadata.name
+        && may_share_namespace
+        && other.reference() != policy.reference()
         && retention::have_common_retention_task(&other.spec.tasks, &policy.spec.tasks)
 }
 
 impl<'a> OtherPolicies<'a> {
     /// Finds the policies that constrain `policy`.
     ///
-    /// `policies` and `tables` must cover the whole namespace, including Tables that `policy` does
-    /// not select. `tables` is iterated only if another policy [`constrains`] this one.
+    /// `tables` must be all Tables of the namespace, including those that `policy` does not select.
+    /// It is iterated only if another policy [`constrains`] this one.
     pub fn of(
-        policy: &'a MaintenancePolicy,
-        policies: impl IntoIterator<Item = &'a MaintenancePolicy>,
+        policy: &'a Policy,
+        namespace: &'a NamespacePolicies,
         tables: impl IntoIterator<Item = &'a Table>,
         now: SystemTime,
     ) -> Self {
-        let others = policies
-            .into_iter()
-            .filter(|other| constrains(other, policy));
-        let others: Vec<_> = others
-            .map(|policy| OtherPolicy {
-                policy,
-                selection: Selection::of(policy).ok(),
-            })
-            .collect();
+        let mut others: Vec<_> = namespace.policies.iter().collect();
+        others.retain(|other| constrains(&other.policy, policy));
         let mut index: HashMap<_, Vec<_>> = HashMap::new();
         if !others.is_empty() {
-            for table in tables
-                .into_iter()
-                .filter(|table| table.metadata.namespace == policy.metadata.namespace)
-            {
+            for table in tables {
                 for key in keys_of(table) {
                     index.entry(key).or_default().push(table);
                 }
@@ -138,6 +118,7 @@ impl<'a> OtherPolicies<'a> {
         }
         Self {
             policy,
+            namespace,
             others,
             tables: index,
             now,
@@ -162,14 +143,16 @@ impl<'a> OtherPolicies<'a> {
 
     /// Returns the policy's run for `table`. If another policy extends the retention, an annotation
     /// on the run names that policy.
-    pub fn run_for(&self, table: &'a Table, round: &str) -> MaintenanceRun {
-        let mut run = run_for(self.policy, table, round);
+    pub fn run_for(&self, table: &'a Table, round: RunRound<'_>) -> MaintenanceRun {
+        let tasks = self.namespace.tasks_for(self.policy, table);
+        let mut run = run_for(self.policy, tasks.cloned().collect(), table, round);
         let tables = self.with_duplicates(table);
-        let others = self
+        let others: Vec<PolicyTasks<'_>> = self
             .others
             .iter()
-            .filter(|other| other.selects_any(&tables));
-        let others: Vec<_> = others.map(|other| tasks_of(other.policy)).collect();
+            .filter(|other| protects_any(other, &tables))
+            .map(|other| (other.display_name.as_str(), &other.policy.spec.tasks[..]))
+            .collect();
         let notes =
             retention::extend_retention(&mut run.spec.tasks, &others, table.spec.format, self.now);
         if !notes.is_empty() {
@@ -185,8 +168,8 @@ impl<'a> OtherPolicies<'a> {
         let mut candidates = Vec::new();
         for other in &self.others {
             for format in [TableFormat::Iceberg, TableFormat::Delta] {
-                if let Some(difference) = self.retention_difference(other.policy, format) {
-                    candidates.push((other, format, difference));
+                if let Some(difference) = self.retention_difference(&other.policy, format) {
+                    candidates.push((*other, format, difference));
                 }
             }
         }
@@ -197,16 +180,15 @@ impl<'a> OtherPolicies<'a> {
             }
             let tables = self.with_duplicates(table);
             while let Some((other, _, difference)) = candidates.iter().find(|(other, format, _)| {
-                *format == table.spec.format && other.selects_any(&tables)
+                *format == table.spec.format && protects_any(other, &tables)
             }) {
-                let policy = other.policy;
+                let policy = &other.policy;
                 conflicts.push(Conflict {
                     policy,
                     message: self.warning(other, table, difference),
                 });
-                candidates.retain(|(candidate, ..)| {
-                    candidate.policy.metadata.name != policy.metadata.name
-                });
+                candidates
+                    .retain(|(candidate, ..)| candidate.policy.reference() != policy.reference());
             }
         }
         conflicts
@@ -214,23 +196,23 @@ impl<'a> OtherPolicies<'a> {
 
     /// Describes how the runs of either policy change on a table that both select. Returns `None`
     /// if neither policy's runs change.
-    fn retention_difference(
-        &self,
-        other: &MaintenancePolicy,
-        format: TableFormat,
-    ) -> Option<String> {
+    fn retention_difference(&self, other: &Policy, format: TableFormat) -> Option<String> {
         let mut sentences = Vec::new();
         for (changed, cause) in [(self.policy, other), (other, self.policy)] {
+            // The tasks that the two have in common are displaced from a cluster policy's runs.
+            if changed.is_cluster_scoped() && !cause.is_cluster_scoped() {
+                continue;
+            }
             let notes = retention::extend_retention(
                 &mut changed.spec.tasks.clone(),
-                &[tasks_of(cause)],
+                &[(&cause.reference().to_string(), &cause.spec.tasks)],
                 format,
                 self.now,
             );
             if constrains(cause, changed) && !notes.is_empty() {
                 sentences.push(format!(
                     "In the runs of {}, {}",
-                    changed.name_any(),
+                    changed.reference(),
                     notes.join(" ")
                 ));
             }
@@ -241,9 +223,9 @@ impl<'a> OtherPolicies<'a> {
         Some(sentences.join(" "))
     }
 
-    fn warning(&self, other: &OtherPolicy<'_>, table: &Table, difference: &str) -> String {
-        let own_name = self.policy.name_any();
-        let other_name = other.policy.name_any();
+    fn warning(&self, other: &CompiledPolicy, table: &Table, difference: &str) -> String {
+        let own_name = self.policy.reference();
+        let other_name = &other.display_name;
         let table = table
             .spec
             .identifier

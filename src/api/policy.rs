@@ -1,5 +1,7 @@
 //! The `MaintenancePolicy` resource: which tasks run on which Tables, and when.
 
+use std::time::Duration;
+
 use k8s_openapi::api::core::v1::ResourceRequirements;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector, Time};
 use kube::CustomResource;
@@ -9,6 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::task::MAX_TASKS;
 use super::{Task, is_default, nulls};
 use crate::common::duration;
+
+pub(super) const MAX_RETRIES: i32 = 20;
 
 /// The tasks to run, the Tables to run them on, and the schedule.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -68,17 +72,15 @@ use crate::common::duration;
 }]))]
 #[non_exhaustive]
 pub struct MaintenancePolicySpec {
-    /// Selects Tables in this namespace by their labels. Write `{}` to select all of them. Set this
-    /// field, `tables` or both. A null or an empty list in the selector is an error.
+    /// Selects Tables by their labels. Write `{}` to select all of them. Set this field, `tables`
+    /// or both. A null or an empty list in the selector is an error.
     #[serde(
         default,
         deserialize_with = "nulls::selector",
         skip_serializing_if = "is_default"
     )]
     #[schemars(transform = nulls::make_selector_fields_nullable, extend("x-kubernetes-validations" = [{
-        "rule": "(!has(self.matchLabels) && !has(self.matchExpressions)) || \
-            (has(self.matchLabels) && size(self.matchLabels) > 0) || \
-            (has(self.matchExpressions) && size(self.matchExpressions) > 0)",
+        "rule": nulls::SELECTOR_RULE,
         "message": "give at least one label or expression; to select every Table, write \
             tableSelector: {}"
     }]))]
@@ -114,8 +116,23 @@ pub struct MaintenancePolicySpec {
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(regex(pattern = duration::PATTERN))]
     pub jitter: Option<String>,
-    /// The maximum number of this policy's runs that may be unfinished at the same time. The
-    /// default is 4.
+    /// With `Always`, each round runs on every selected Table. With `Needed`, a round starts with a
+    /// survey, and skips the Tables on which the tasks have nothing to do. The default is `Always`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub run_when: RunWhen,
+    /// How long a round may work, counted from its scheduled time or its request. Its runs then
+    /// stop at a safe point with the reason `WindowClosed`. It must not be longer than the time
+    /// between two rounds. By default, there is no window.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(regex(pattern = duration::PATTERN))]
+    pub window: Option<String>,
+    /// How often a run that fails for a cause that may pass is tried again in the same round. The
+    /// default is 0.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(range(min = 0, max = MAX_RETRIES))]
+    pub retries: Option<i32>,
+    /// The maximum number of this policy's runs that may be unfinished at the same time in one
+    /// namespace. The default is 4.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(range(min = 1))]
     pub max_concurrent_runs: Option<i32>,
@@ -134,13 +151,35 @@ pub struct MaintenancePolicySpec {
     /// If this is true, every run of the policy is a dry run. The default is false.
     #[serde(default, skip_serializing_if = "is_default")]
     pub dry_run: bool,
-    /// The `timeout` of each run. The default is `2h`.
+    /// The `timeout` of each run. The default is the length of the `window`, or else `2h`.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(regex(pattern = duration::PATTERN))]
     pub timeout: Option<String>,
     /// The CPU and memory of each run's worker. This replaces the Catalog's `worker.resources`.
     #[serde(skip_serializing_if = "is_default")]
     pub resources: Option<ResourceRequirements>,
+}
+
+impl MaintenancePolicySpec {
+    pub(crate) fn window(&self) -> Option<Duration> {
+        duration::parse(self.window.as_deref()?).ok()
+    }
+
+    /// Returns the end of the window of a round that opened at this time.
+    pub(crate) fn window_end(&self, opened: &Time) -> Option<Time> {
+        opened.0.checked_add(self.window()?).ok().map(Time)
+    }
+}
+
+/// Which of a policy's Tables get a run in a round.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum RunWhen {
+    /// Every selected Table.
+    #[default]
+    Always,
+    /// The Tables that have changed, or on which a task has come due.
+    Needed,
 }
 
 /// Globs that select tables by their identifiers.
@@ -189,7 +228,7 @@ pub struct MaintenancePolicyStatus {
     /// The number of selected Tables that still need a run in the current round.
     #[serde(default)]
     pub waiting_tables: i64,
-    /// The number of selected Tables that have had no successful run for three scheduled times.
+    /// The number of selected Tables that have needed a successful run for three scheduled times.
     #[serde(default)]
     pub stale_tables: i64,
     /// The latest scheduled time that the operator acted on or skipped.
@@ -208,9 +247,36 @@ pub struct MaintenancePolicyStatus {
     /// need a run.
     #[serde(skip_serializing_if = "is_default")]
     pub round: Option<Round>,
+    /// The last value of the annotation `lakewarden.io/requestedFailedAt` that the operator acted
+    /// on.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_handled_requested_failed_at: Option<String>,
+    /// The open round for only those Tables whose last run failed. It does not replace `round`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failed_tables_round: Option<Round>,
+    /// The counts of each namespace in which a ClusterMaintenancePolicy selects Tables.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub namespaces: Vec<NamespaceCounts>,
 }
 
-/// One scheduled time or one request, for which each selected Table gets one run.
+/// A policy's Tables in one namespace.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct NamespaceCounts {
+    /// The name of the namespace.
+    pub name: String,
+    /// The namespace's part of `selectedTables`.
+    pub selected_tables: i64,
+    /// The namespace's part of `failingTables`.
+    pub failing_tables: i64,
+    /// The namespace's part of `waitingTables`.
+    pub waiting_tables: i64,
+    /// The namespace's part of `staleTables`.
+    pub stale_tables: i64,
+}
+
+/// One scheduled time or one request, for which each selected Table can get a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]

@@ -4,14 +4,15 @@
 //! A Job can still be running after the operator has been upgraded, so the protocol may only be
 //! extended.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, Serialize};
 
 use super::commit::CommitUpdate;
 use super::condition::ConditionState;
-use super::discovery::ListedTable;
+use super::discovery::{ListedTable, PropertyLabels};
+use super::health::Measurement;
 use super::ownership::{ClaimUpdate, RunClaims, SurveyEnd, SurveyStart};
 use super::task::{Detail, Tense};
 use super::{
@@ -104,6 +105,9 @@ pub struct SurveyOrder {
     /// The declared Tables.
     pub targets: Vec<SurveyTarget>,
     pub claims: SurveyStart,
+    /// The `measurement_id` of each Table that has figures. The survey measures the others.
+    #[serde(default)]
+    pub measured: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -122,6 +126,9 @@ pub struct RunOrder {
     /// The claims that overlap the run's tables. Without them, the run deletes nothing. They are
     /// absent for a run that does not delete, and in a work order from a release without claims.
     pub ownership: Option<RunClaims>,
+    /// Whether the summary should name the version that the run leaves.
+    #[serde(default, rename = "reportsVersion")]
+    pub reports_version: bool,
 }
 
 /// The part of a run that a worker executes.
@@ -168,12 +175,21 @@ pub struct SurveyTarget {
 pub struct SurveyedTable {
     pub table: TableGeneration,
     pub found: Result<TableFacts, Failure>,
+    /// It is absent unless the survey has measured the table.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub health: Option<Measurement>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DiscoveredTable {
     pub table: ListedTable,
     pub found: Result<TableFacts, Failure>,
+    /// It is absent unless the survey has measured the table.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub health: Option<Measurement>,
+    /// It is absent if the table could not be loaded, or if no label comes from a property.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub labels: Option<PropertyLabels>,
 }
 
 /// A line of a survey's output.
@@ -244,6 +260,15 @@ pub struct Summary {
     /// publishes it as a Warning event on the Table.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ownership_warning: Option<String>,
+    /// The version of the table at which every task is done, if the run knows it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version_hash: Option<String>,
+    /// The earliest `nextDueTime` of the tasks, whose own may be dropped to fit the message.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_due_time: Option<Time>,
+    /// The table's health after a run that has improved it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub health: Option<Measurement>,
 }
 
 impl From<Failure> for Summary {
@@ -274,6 +299,10 @@ impl Summary {
 
     /// Removes the least important detail. Returns `None` if nothing more can be removed.
     fn shortened(mut self) -> Option<Self> {
+        // The next survey measures the table instead.
+        if self.health.take().is_some() {
+            return Some(self);
+        }
         if let Some(failure) = &mut self.failure
             && failure.message.len() > MIN_MESSAGE_BYTES
         {
@@ -294,7 +323,12 @@ impl Summary {
             self.commits.remove(0);
             return Some(self);
         }
-        self.without(Detail::MinorCounts)
+        if let Some(shorter) = self.without(Detail::MinorCounts) {
+            return Some(shorter);
+        }
+        // Without a version, the table only gets one more run.
+        self.version_hash = None;
+        self.next_due_time.take().map(|_| self)
     }
 
     /// Removes one piece of `detail` from the first result that has any.
@@ -372,6 +406,9 @@ mod tests {
                 ],
                 shard_plan: None,
                 ownership_warning: Some("\u{1}".repeat(600)),
+                version_hash: Some("h".repeat(16)),
+                next_due_time: Some(crate::api::condition::now()),
+                health: Some(Failure::new(Reason::ReadFailed, "m".repeat(600)).into()),
             };
             let message = summary.to_termination_message().unwrap();
             assert!(

@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use super::condition::{self, ConditionState, SUCCEEDED};
 use super::task::{Commits, Effects, MAX_TASKS, effects_of};
-use super::{LocalRef, ReplicaTarget, RunRecord, Task, TaskResult, is_default, names};
+use super::{
+    API_VERSION, LocalRef, PolicyRef, ReplicaTarget, RunRecord, Task, TaskResult, is_default, names,
+};
 use crate::common::duration;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_hours(2);
@@ -79,6 +81,10 @@ pub struct MaintenanceRunSpec {
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(regex(pattern = duration::PATTERN))]
     pub timeout: Option<String>,
+    /// The time at which the tasks stop at a safe point, and the run ends with `WindowClosed`. A
+    /// policy sets it from its `window`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub window_end: Option<Time>,
     /// The CPU and memory of the worker. This replaces the Catalog's `worker.resources`.
     #[serde(skip_serializing_if = "is_default")]
     pub resources: Option<ResourceRequirements>,
@@ -156,6 +162,20 @@ pub struct MaintenanceRunStatus {
     /// The progress of a task that has `shards`. It is set once that task has been planned.
     #[serde(skip_serializing_if = "is_default")]
     pub sharding: Option<Sharding>,
+    /// Whether the run failed for a cause that may pass, so that a policy's `retries` apply.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retryable: bool,
+    /// With `runWhen: Needed`, the Table's `versionHash` at which every task is done. It is absent
+    /// if a commit during the run may have given a task more work.
+    #[serde(skip_serializing_if = "is_default")]
+    pub version_hash: Option<String>,
+    /// The earliest `nextDueTime` of the tasks of a successful run. It is at most 30 days ahead.
+    #[serde(skip_serializing_if = "is_default")]
+    pub next_due_time: Option<Time>,
+    /// Whether the Table's status has recorded this run of a policy, and its Jobs have ended. The
+    /// operator then keeps only a summary of the run in memory.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub recorded: bool,
 }
 
 /// The progress of a task that has shards.
@@ -202,6 +222,25 @@ impl MaintenanceRun {
         condition::holds(&self.status.as_ref()?.conditions, SUCCEEDED)
     }
 
+    /// Returns the policy that created the run, if one did.
+    pub(crate) fn policy(&self) -> Option<PolicyRef<'_>> {
+        let owners = self.owner_references().iter();
+        let mut ours = owners.filter(|owner| owner.api_version == API_VERSION);
+        ours.find_map(|owner| {
+            let kind = serde_json::from_value(owner.kind.as_str().into()).ok()?;
+            let name = &owner.name;
+            Some(PolicyRef { kind, name })
+        })
+    }
+
+    /// Returns whether the run has failed, and its policy is going to try again.
+    pub(crate) fn will_be_retried(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| status.retryable)
+            && self
+                .annotations()
+                .contains_key(names::RETRIES_LEFT_ANNOTATION)
+    }
+
     /// Returns the note that names the other policy which extended this run's retention, if any
     /// did.
     pub(crate) fn retention_note(&self) -> Option<&String> {
@@ -236,6 +275,7 @@ impl MaintenanceRun {
             succeeded: self.succeeded()?,
             reason: self.succeeded_condition()?.reason.clone(),
             completion_time: self.status.as_ref()?.completion_time.clone()?,
+            retryable: self.status.as_ref()?.retryable,
         })
     }
 }

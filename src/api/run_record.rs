@@ -4,6 +4,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::{Reason, is_default};
+
 /// A run that has ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -17,4 +19,13 @@ pub struct RunRecord {
     pub reason: String,
     /// The time when the run ended.
     pub completion_time: Time,
+    /// Whether the run failed for a cause that may pass.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retryable: bool,
+}
+
+impl RunRecord {
+    pub(crate) fn is_window_closed(&self) -> bool {
+        Reason::from_name(&self.reason) == Some(Reason::WindowClosed)
+    }
 }

@@ -16,6 +16,9 @@ const LONGEST_CLOCK_CHANGE: TimeDelta = TimeDelta::hours(3);
 /// The index of the day of the week among the five fields of a cron expression.
 const WEEKDAY_FIELD: usize = 4;
 
+/// The number of scheduled times that are compared to find the shortest interval.
+const SAMPLED_TIMES: usize = 200;
+
 /// A parsed schedule. All times are in seconds since the Unix epoch.
 #[derive(Debug)]
 pub enum Schedule {
@@ -81,6 +84,22 @@ impl Schedule {
             Self::Every { seconds, .. } => Some(self.latest_at_or_before(time)? + seconds),
             Self::Cron(cron, zone) => {
                 nearest_scheduled_time(cron, *zone, time + 1, Direction::Forward)
+            }
+        }
+    }
+
+    /// Returns the shortest time between two scheduled times. It ignores changes of the clocks and
+    /// today's date, so that a valid policy stays valid.
+    pub fn shortest_interval(&self) -> Option<Duration> {
+        match self {
+            Self::Every { seconds, .. } => Some(Duration::from_secs(seconds.unsigned_abs())),
+            Self::Cron(cron, _) => {
+                let times = cron.iter_from(DateTime::<Utc>::UNIX_EPOCH, Direction::Forward);
+                let times: Vec<_> = times.take(SAMPLED_TIMES).collect();
+                let intervals = times
+                    .array_windows()
+                    .map(|[earlier, later]| *later - *earlier);
+                intervals.min()?.to_std().ok()
             }
         }
     }

@@ -5,10 +5,11 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::condition::{self, ROW_TRACKING};
+use super::condition::{self, HEALTHY, ROW_TRACKING};
+use super::health::Measurement;
 use super::{
-    CommitTable, LocalRef, ReplicaOrigin, ReplicaStatus, RowTrackingStatus, RunRecord, TableFormat,
-    UnsettledCommit, is_default,
+    CommitTable, GoverningPolicy, LocalRef, PolicyRecord, PolicyRef, ReplicaOrigin, ReplicaStatus,
+    RowTrackingStatus, RunRecord, TableFormat, TableHealth, UnsettledCommit, is_default,
 };
 
 /// The table that this resource names. Set either `identifier` or `location`.
@@ -35,6 +36,11 @@ use super::{
         json_path = ".status.conditions[?(@.type==\"Ready\")].reason"
     ),
     printcolumn(
+        name = "Health",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Healthy\")].reason"
+    ),
+    printcolumn(
         name = "Committed",
         type_ = "string",
         json_path = ".status.conditions[?(@.type==\"Committed\")].status"
@@ -53,6 +59,18 @@ use super::{
         name = "Last Success",
         type_ = "date",
         json_path = ".status.lastSuccessTime"
+    ),
+    printcolumn(
+        name = "Files",
+        type_ = "integer",
+        json_path = ".status.health.dataFiles",
+        priority = "1"
+    ),
+    printcolumn(
+        name = "Small",
+        type_ = "integer",
+        json_path = ".status.health.smallFiles",
+        priority = "1"
     ),
     printcolumn(
         name = "Location",
@@ -98,13 +116,19 @@ pub struct TableStatus {
     /// The generation of the spec that this status describes.
     #[serde(skip_serializing_if = "is_default")]
     pub observed_generation: Option<i64>,
-    /// The conditions `Ready`, `Committed`, `Replicated`, `RowTracking`, `Reconciling` and
-    /// `Stalled`.
+    /// The conditions `Ready`, `Healthy`, `Committed`, `Replicated`, `RowTracking`, `Reconciling`
+    /// and `Stalled`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
     /// The facts that the last survey read from the table's metadata.
     #[serde(flatten)]
     pub facts: TableFacts,
+    /// The table's figures, as of the last survey or the last run that improved them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub health: Option<TableHealth>,
+    /// The policies that select this Table, other than dry-run policies, with their tasks.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub governed_by: Vec<GoverningPolicy>,
     /// Up to 20 other tables that store or reference files in the same places as this table. No
     /// task deletes a file that one of them references.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -159,6 +183,9 @@ pub struct TableFacts {
     /// The version of a Delta table, as of the last survey.
     #[serde(skip_serializing_if = "is_default")]
     pub version: Option<i64>,
+    /// A hash that changes with every commit to the table.
+    #[serde(skip_serializing_if = "is_default")]
+    pub version_hash: Option<String>,
     /// The state of the table's row ids, as of the last survey.
     #[serde(skip_serializing_if = "is_default")]
     pub row_tracking: Option<RowTrackingStatus>,
@@ -168,26 +195,6 @@ pub struct TableFacts {
     /// The source of this table, if it is or was a replica.
     #[serde(skip_serializing_if = "is_default")]
     pub replica_of: Option<ReplicaOrigin>,
-}
-
-/// The latest runs of one policy on one table.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct PolicyRecord {
-    /// The name of the MaintenancePolicy.
-    pub name: String,
-    /// The name of the last run that the policy created for this Table. If you delete that run, the
-    /// operator does not create it again.
-    pub latest_run_name: String,
-    /// The time when the policy created that run.
-    pub latest_run_time: Time,
-    /// The policy's run on this Table that ended most recently.
-    #[serde(skip_serializing_if = "is_default")]
-    pub last_run: Option<RunRecord>,
-    /// The time when one of the policy's runs on this Table last succeeded.
-    #[serde(skip_serializing_if = "is_default")]
-    pub last_success_time: Option<Time>,
 }
 
 impl Table {
@@ -206,16 +213,37 @@ impl Table {
             .filter(|commit| commit.can_land)
     }
 
-    pub(crate) fn policy_record(&self, policy: &str) -> Option<&PolicyRecord> {
+    pub(crate) fn policy_record(&self, policy: PolicyRef<'_>) -> Option<&PolicyRecord> {
         self.status
             .as_ref()?
             .policies
             .iter()
-            .find(|record| record.name == policy)
+            .find(|record| record.policy() == policy)
+    }
+
+    pub(crate) fn health(&self) -> Option<&TableHealth> {
+        self.status.as_ref()?.health.as_ref()
+    }
+
+    /// Returns the number by which Tables are ranked. The least healthy has the highest.
+    pub(crate) fn excess_files(&self) -> i64 {
+        self.health().map_or(0, |health| health.excess_files)
     }
 }
 
 impl TableStatus {
+    /// Sets the figures and the `Healthy` condition.
+    pub(crate) fn set_health(
+        &mut self,
+        measured: &Measurement,
+        generation: Option<i64>,
+        now: &Time,
+    ) {
+        self.health.clone_from(&measured.health);
+        let healthy = measured.to_condition();
+        condition::set(&mut self.conditions, HEALTHY, &healthy, generation, now);
+    }
+
     /// Sets the `RowTracking` condition, if a survey has read the table.
     pub(crate) fn set_row_tracking_condition(&mut self, generation: Option<i64>, now: &Time) {
         if let Some(tracking) = &self.facts.row_tracking {

@@ -4,14 +4,16 @@
 use std::time::Duration;
 
 use super::discovery::DiscoveryFilter;
+use super::policy::MAX_RETRIES;
 use super::problems::Problems;
 use super::schedule::Schedule;
-use super::selection::Selection;
+use super::selection::{NamespaceSelection, Selection};
 use super::task::{MAX_TASKS, effects_of};
 use super::{
-    Catalog, CatalogSpec, Discovery, InventorySpec, MaintenancePolicy, MaintenanceRunSpec,
-    SqlCatalog, TableSpec, Task, condition, known_properties, names, nulls,
+    Catalog, CatalogSpec, Discovery, InventorySpec, MaintenancePolicySpec, MaintenanceRunSpec,
+    Policy, SqlCatalog, TableSpec, Task, condition, known_properties, names, nulls,
 };
+use crate::common::duration;
 use crate::common::identifier::Identifier;
 use crate::common::location::Location;
 
@@ -105,6 +107,16 @@ fn validate_discovery(discovery: &Discovery, problems: &mut Problems) {
              underscores and dots, and must start and end with a letter or a digit",
         );
     }
+    for (key, property) in &discovery.labels_from_properties {
+        let field = format!("spec.discovery.labelsFromProperties[{key:?}]");
+        problems.require(
+            names::is_label(key, "") && key != names::DISCOVERED_BY_LABEL,
+            &field,
+            "give the name of a label as the key, such as tier",
+        );
+        let advice = "give the name of a table property as the value";
+        problems.require(!property.is_empty(), &field, advice);
+    }
 }
 
 /// Validates `stateLocation` and `allowedLocations`, and that the latter contains the former.
@@ -178,15 +190,17 @@ pub fn run(spec: &MaintenanceRunSpec) -> Problems {
     problems
 }
 
-pub fn policy(policy: &MaintenancePolicy) -> Problems {
+pub fn policy(policy: &Policy) -> Problems {
     let spec = &policy.spec;
     let mut problems = Problems::default();
-    if let Err(problem) = Selection::of(policy) {
-        problems.0.push(problem);
+    problems.0.extend(NamespaceSelection::of(policy).err());
+    problems.0.extend(Selection::of(policy).err());
+    problems.0.dedup();
+    match Schedule::of(spec, condition::now().0.as_second()) {
+        Ok(schedule) => validate_window(spec, schedule.as_ref(), &mut problems),
+        Err(problem) => problems.0.push(problem),
     }
-    if let Err(problem) = Schedule::of(spec, condition::now().0.as_second()) {
-        problems.0.push(problem);
-    }
+    problems.range("spec.retries", spec.retries, 0..=MAX_RETRIES);
     validate_tasks(&spec.tasks, &mut problems);
     problems.duration(
         "spec.timeout",
@@ -216,6 +230,29 @@ pub fn policy(policy: &MaintenancePolicy) -> Problems {
         "give at least 0",
     );
     problems
+}
+
+fn validate_window(
+    spec: &MaintenancePolicySpec,
+    schedule: Option<&Schedule>,
+    problems: &mut Problems,
+) {
+    let field = "spec.window";
+    problems.duration(field, spec.window.as_deref(), Duration::from_secs(1));
+    let Some(window) = spec.window() else {
+        return;
+    };
+    if let Some(interval) = schedule.and_then(Schedule::shortest_interval) {
+        let advice = format!(
+            "it is longer than the time between two scheduled rounds; give at most {}",
+            duration::format(interval)
+        );
+        problems.require(window <= interval, field, &advice);
+    }
+    if let Some(Ok(jitter)) = spec.jitter.as_deref().map(duration::parse) {
+        let advice = "it would delay some Tables past the window; give less than spec.window";
+        problems.require(jitter < window, "spec.jitter", advice);
+    }
 }
 
 fn validate_tasks(tasks: &[Task], problems: &mut Problems) {

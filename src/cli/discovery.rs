@@ -5,11 +5,11 @@ use futures::{StreamExt, stream};
 use super::CommandError;
 use super::connections::Connections;
 use super::manifests::{Manifests, ObjectKey, Sourced};
-use crate::api::discovery::{DeclaredTables, ListedTable};
+use crate::api::discovery::{DeclaredTables, ListedTable, PropertyLabels};
 use crate::api::{Catalog, Table, TableSpec};
 use crate::catalog::Connection;
 use crate::catalog::listing::Listing;
-use crate::worker::survey::inspect;
+use crate::worker::survey::{inspect, read_labels};
 
 const CONCURRENT_LOADS: usize = 16;
 
@@ -78,6 +78,31 @@ pub async fn add_tables(manifests: &mut Manifests) -> Result<Completeness, Comma
     Ok(completeness)
 }
 
+/// Loads the table if some of its labels come from its properties, and warns of any problem.
+async fn labels_of(
+    connection: &Connection,
+    catalog: &Catalog,
+    listed: &ListedTable,
+) -> Option<PropertyLabels> {
+    let discovery = catalog.spec.discovery.as_ref()?;
+    if discovery.labels_from_properties.is_empty() {
+        return None;
+    }
+    let identifier = &listed.identifier;
+    let labels = read_labels(connection, &listed.spec(""), discovery).await;
+    let warning = match &labels {
+        Ok(labels) => labels.warning(discovery),
+        Err(failure) => Some(format!(
+            "It has no labels from its properties. {}",
+            failure.message
+        )),
+    };
+    if let Some(warning) = warning {
+        tracing::warn!("{identifier}: {warning}");
+    }
+    labels.ok()
+}
+
 /// Returns a Table for each listed table that is not a duplicate of one of the declared `specs`.
 ///
 /// Identifiers are usually enough to tell. Tables are loaded only if a declared Table uses a
@@ -104,7 +129,8 @@ async fn undeclared_tables(
         declared.add(spec, facts.as_ref());
     }
     let if_undeclared = async |listed: &ListedTable| {
-        let table = listed.table(catalog);
+        let labels = labels_of(connection, catalog, listed).await;
+        let table = listed.table(catalog, labels.as_ref(), None);
         let facts = if may_have_aliases {
             inspect(connection, &table.spec).await.ok()
         } else {

@@ -10,7 +10,7 @@ use super::connections::Connections;
 use super::manifests::{Manifests, ObjectKey};
 use crate::api::other_policies::constrains;
 use crate::api::selection::Selection;
-use crate::api::{MaintenancePolicy, TableStatus};
+use crate::api::{Policy, TableStatus};
 use crate::worker::survey::inspect;
 
 const CONCURRENT_LOADS: usize = 16;
@@ -47,7 +47,7 @@ pub async fn identify_tables(manifests: &mut Manifests) {
 /// Catalog. They can then be compared by name, without being loaded.
 fn possible_duplicates(manifests: &Manifests) -> Vec<ObjectKey> {
     let policies = || manifests.policies.iter().map(|policy| &policy.object);
-    let interacts_with_another = |policy: &&MaintenancePolicy| {
+    let interacts_with_another = |policy: &&Policy| {
         policies().any(|other| constrains(other, policy) || constrains(policy, other))
     };
     let selections: Vec<_> = policies()

@@ -122,13 +122,23 @@ fn validate(arguments: &ValidateArguments) -> Result<(), CommandError> {
         tracing::warn!("{missing}");
     }
     workload::warn_of_conflicts(&manifests);
-    print(&format!(
-        "Valid: {}, {}, {}, {}.\n",
+    let policies = manifests.policies.iter();
+    let cluster_policies = policies
+        .filter(|policy| policy.object.is_cluster_scoped())
+        .count();
+    let mut counts = vec![
         counted(manifests.catalogs.len(), "Catalog"),
         counted(manifests.tables.len(), "Table"),
-        counted(manifests.policies.len(), "MaintenancePolicy"),
-        counted(manifests.runs.len(), "MaintenanceRun")
-    ))
+        counted(
+            manifests.policies.len() - cluster_policies,
+            "MaintenancePolicy",
+        ),
+        counted(manifests.runs.len(), "MaintenanceRun"),
+    ];
+    if cluster_policies > 0 {
+        counts.push(counted(cluster_policies, "ClusterMaintenancePolicy"));
+    }
+    print(&format!("Valid: {}.\n", counts.join(", ")))
 }
 
 fn write_crds(arguments: &CrdsArguments) -> Result<(), CommandError> {

@@ -114,7 +114,12 @@ pub fn find_missing(manifests: &Manifests) -> Vec<String> {
             target_catalogs_of(manifests, source, &object.metadata, &object.spec.tasks).err(),
         );
     }
-    for Sourced { source, object } in &manifests.policies {
+    // A cluster policy's references are resolved in the namespace of each of its runs.
+    let namespaced = manifests
+        .policies
+        .iter()
+        .filter(|policy| !policy.object.is_cluster_scoped());
+    for Sourced { source, object } in namespaced {
         errors.push(
             target_catalogs_of(manifests, source, &object.metadata, &object.spec.tasks).err(),
         );

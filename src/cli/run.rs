@@ -90,6 +90,7 @@ async fn execute(
         ledger: Arc::default(),
         ownership: Arc::new(OwnershipChecker::local(survey)),
         pause,
+        reports_version: false,
     };
     let bars = progress::Bars::show(&table.name_any(), counters.clone());
     let summary = work.execute(run.spec.timeout(), stop).await;
@@ -122,9 +123,10 @@ async fn execute(
         conditions,
         start_time: Some(start_time),
         completion_time: Some(completion_time),
-        job_name: None,
-        sharding: None,
+        retryable: summary.failure.is_some_and(|failure| failure.is_retryable),
+        next_due_time: summary.next_due_time,
         tasks: summary.tasks,
+        ..Default::default()
     });
     run
 }

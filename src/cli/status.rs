@@ -11,11 +11,12 @@ use super::arguments::StatusArguments;
 use super::connections::Connections;
 use super::manifests::{Manifests, ObjectKey, Sourced};
 use super::{CommandError, discovery, output, print, workload};
-use crate::api::condition::{self, COMMITTED, READY, REPLICATED};
-use crate::api::selection::Selection;
+use crate::api::condition::{self, COMMITTED, HEALTHY, READY, REPLICATED};
+use crate::api::namespace_policies::NamespacePolicies;
 use crate::api::{ReplicaTarget, Table, TableStatus};
 use crate::catalog::Connection;
 use crate::common::terminal::escape;
+use crate::tasks::HealthMeter;
 use crate::worker::status::read_status;
 
 const CONCURRENT_TABLES: usize = 8;
@@ -26,19 +27,27 @@ pub async fn status(arguments: &StatusArguments) -> Result<(), CommandError> {
     workload::check_table_names(&manifests, &arguments.tables)?;
     let mut connections = Connections::default();
     let mut wanted = Vec::new();
+    let namespaces = manifests.policies_by_namespace();
     for (key, table) in &manifests.tables {
         if arguments.tables.is_empty() || arguments.tables.contains(&key.name) {
             let connection = connections
                 .for_table(&manifests, table)
                 .map_err(CommandError::invalid)?;
-            let replicas = replicas_of(&manifests, table, &connection, &mut connections)
+            let policies = &namespaces[key.namespace.as_str()];
+            let replicas = replicas_of(&manifests, policies, table, &connection, &mut connections)
                 .map_err(CommandError::invalid)?;
-            wanted.push((table.object.clone(), connection, replicas));
+            let governed_by = policies.governing(&table.object);
+            wanted.push((table.object.clone(), connection, replicas, governed_by));
         }
     }
-    let read = stream::iter(wanted).map(|(table, connection, replicas)| async move {
+    let meter = &HealthMeter::new();
+    let read = stream::iter(wanted).map(|(table, connection, replicas, governed_by)| async move {
+        let status = read_status(&connection, &table.spec, &replicas, meter).await;
         Table {
-            status: Some(read_status(&connection, &table.spec, &replicas).await),
+            status: Some(TableStatus {
+                governed_by,
+                ..status
+            }),
             ..table
         }
     });
@@ -51,18 +60,16 @@ pub async fn status(arguments: &StatusArguments) -> Result<(), CommandError> {
 /// to the target's Catalog.
 fn replicas_of(
     manifests: &Manifests,
+    policies: &NamespacePolicies,
     table: &Sourced<Table>,
     table_connection: &Connection,
     connections: &mut Connections,
 ) -> Result<Vec<(ReplicaTarget, Connection)>, String> {
     let table = &table.object;
-    let policies = manifests.policies.iter().map(|policy| &policy.object);
-    let policies = policies
-        .filter(|policy| Selection::of(policy).is_ok_and(|selection| selection.selects(table)));
     let runs = manifests.runs.iter().map(|run| &run.object);
     let runs = runs.filter(|run| ObjectKey::of_table_ref(run) == ObjectKey::of(table));
     let tasks = policies
-        .flat_map(|policy| &policy.spec.tasks)
+        .all_tasks_for(table)
         .chain(runs.flat_map(|run| &run.spec.tasks));
     let mut replicas: Vec<(ReplicaTarget, Connection)> = Vec::new();
     for target in tasks.filter_map(|task| Some(task.copy_table.as_ref()?.target())) {
@@ -98,7 +105,9 @@ fn render_table(tables: &[Table]) -> String {
         rows.extend(replica_rows(&name, status));
         notes += &render_notes(&name, status);
     }
-    let header = ["TABLE", "ROLE", "READY", "AS OF", "LAG", "LOCATION"];
+    let header = [
+        "TABLE", "ROLE", "READY", "AS OF", "LAG", "HEALTH", "FILES", "LOCATION",
+    ];
     format!("{}\n{notes}", output::columns(&header, 0..0, rows))
 }
 
@@ -121,6 +130,13 @@ fn table_row(name: &str, status: &TableStatus) -> Vec<String> {
         or_dash(ready),
         or_dash(as_of.as_ref().map(|time| time.0.to_string())),
         or_dash(None),
+        or_dash(condition::find(&status.conditions, HEALTHY).map(|healthy| healthy.reason.clone())),
+        or_dash(
+            status
+                .health
+                .as_ref()
+                .map(|health| health.data_files.to_string()),
+        ),
         or_dash(facts.location.clone()),
     ]
 }
@@ -146,6 +162,8 @@ fn replica_rows(name: &str, status: &TableStatus) -> Vec<Vec<String>> {
             ready.to_owned(),
             or_dash(as_of),
             or_dash(lag),
+            or_dash(None),
+            or_dash(None),
             replica.name().to_owned(),
         ]);
     }
@@ -167,7 +185,7 @@ fn render_notes(name: &str, status: &TableStatus) -> String {
     for warning in replica_warnings.chain(own_warning).flatten() {
         notes += &format!("{name}: warning: {warning}\n");
     }
-    for kind in [READY, COMMITTED, REPLICATED] {
+    for kind in [READY, HEALTHY, COMMITTED, REPLICATED] {
         if let Some(found) = condition::find(&status.conditions, kind)
             && found.status != "True"
         {

@@ -11,9 +11,10 @@ use super::connections::Connections;
 use super::manifests::{Manifests, Sourced};
 use super::ownership::survey_of;
 use super::references::{table_of, target_catalogs_of};
+use crate::api::namespace_policies::NamespacePolicies;
 use crate::api::other_policies::OtherPolicies;
-use crate::api::selection::Selection;
-use crate::api::{MaintenancePolicy, MaintenanceRun, Table, condition};
+use crate::api::selection::{NamespaceSelection, RunRound};
+use crate::api::{MaintenanceRun, Policy, Table, condition};
 use crate::catalog::Connection;
 use crate::removal::ownership::LocalSurvey;
 
@@ -50,32 +51,62 @@ pub fn check_table_names(manifests: &Manifests, names: &[String]) -> Result<(), 
 
 fn other_policies<'a>(
     manifests: &'a Manifests,
-    policy: &'a MaintenancePolicy,
+    namespace: &'a NamespacePolicies,
+    policy: &'a Policy,
 ) -> OtherPolicies<'a> {
-    let policies = manifests.policies.iter().map(|policy| &policy.object);
-    let tables = manifests.tables.values().map(|table| &table.object);
-    OtherPolicies::of(policy, policies, tables, SystemTime::now())
+    let tables = manifests.tables_in(&namespace.namespace);
+    let tables = tables.map(|table| &table.object);
+    OtherPolicies::of(policy, namespace, tables, SystemTime::now())
 }
 
-/// Logs one warning for each pair of policies that select the same table with different retention.
+/// Returns the Tables of one namespace on which the policy has a task to run.
+fn selected_tables<'a>(
+    manifests: &'a Manifests,
+    namespace: &NamespacePolicies,
+    policy: &Policy,
+) -> Vec<&'a Sourced<Table>> {
+    let Some(compiled) = namespace.find(policy) else {
+        return Vec::new();
+    };
+    let mut tables: Vec<_> = manifests.tables_in(&namespace.namespace).collect();
+    tables.retain(|Sourced { object: table, .. }| {
+        compiled.selects(table) && namespace.tasks_for(policy, table).next().is_some()
+    });
+    tables
+}
+
+/// Logs one warning for each pair of policies that select the same table with different retention,
+/// and one for each namespace of which it is unknown whether a cluster policy selects it.
 pub fn warn_of_conflicts(manifests: &Manifests) {
-    let mut warned = HashSet::new();
-    for sourced in &manifests.policies {
-        let source = &sourced.source;
-        let policy = &sourced.object;
-        let Ok(selection) = Selection::of(policy) else {
-            continue;
-        };
-        let selected = manifests
-            .tables
-            .values()
-            .map(|table| &table.object)
-            .filter(|table| selection.selects(table));
-        for conflict in other_policies(manifests, policy).conflicts(selected) {
-            let mut pair = [policy.name_any(), conflict.policy.name_any()];
-            pair.sort();
-            if warned.insert((policy.namespace(), pair)) {
-                tracing::warn!("{source}: {}", conflict.message);
+    for (name, namespace) in &manifests.policies_by_namespace() {
+        let mut warned = HashSet::new();
+        for Sourced {
+            source,
+            object: policy,
+        } in &manifests.policies
+        {
+            let labels = namespace.labels.as_ref();
+            if NamespaceSelection::of(policy)
+                .is_ok_and(|selection| selection.selects(name, labels).is_none())
+            {
+                tracing::warn!(
+                    "{source}: the manifests contain no Namespace {name}, so its labels are \
+                     unknown. The policy does not run there, but its retention counts. Add the \
+                     Namespace with -f."
+                );
+            }
+            let selected = selected_tables(manifests, namespace, policy);
+            if selected.is_empty() {
+                continue;
+            }
+            let selected = selected.iter().map(|table| &table.object);
+            for conflict in other_policies(manifests, namespace, policy).conflicts(selected) {
+                let mut pair =
+                    [policy, conflict.policy].map(|policy| policy.reference().to_string());
+                pair.sort();
+                if warned.insert(pair) {
+                    tracing::warn!("{source}: {}", conflict.message);
+                }
             }
         }
     }
@@ -110,29 +141,40 @@ fn requested_runs<'a>(
     }
 
     warn_of_conflicts(manifests);
-    let round = condition::now().0.as_second().to_string();
-    for policy in &manifests.policies {
-        let source = &policy.source;
-        let selection = Selection::of(&policy.object)?;
-        let selected: Vec<_> = manifests
-            .tables
-            .values()
-            .filter(|table| selection.selects(&table.object))
-            .collect();
-        if policy.object.spec.suspend {
+    let now = condition::now();
+    let round = RunRound {
+        id: &now.0.as_second().to_string(),
+        opened: Some(&now),
+    };
+    let namespaces = manifests.policies_by_namespace();
+    for Sourced {
+        source,
+        object: policy,
+    } in &manifests.policies
+    {
+        if policy.spec.suspend {
             tracing::info!("{source}: skipped, because it is suspended");
             continue;
         }
-        if selected.is_empty() {
-            tracing::warn!("{source}: the policy selects no Table in its namespace");
-            continue;
-        }
-        let others = other_policies(manifests, &policy.object);
-        for table in selected {
-            if is_wanted(&table.object.name_any()) {
-                let run = others.run_for(&table.object, &round);
-                runs.push(RequestedRun { source, run, table });
+        let mut selects_any = false;
+        for namespace in namespaces.values() {
+            let selected = selected_tables(manifests, namespace, policy);
+            if selected.is_empty() {
+                continue;
             }
+            selects_any = true;
+            let others = other_policies(manifests, namespace, policy);
+            for table in selected {
+                if is_wanted(&table.object.name_any()) {
+                    let run = others.run_for(&table.object, round);
+                    runs.push(RequestedRun { source, run, table });
+                }
+            }
+        }
+        if !selects_any && policy.is_cluster_scoped() {
+            tracing::warn!("{source}: the policy has no task to run on any Table");
+        } else if !selects_any {
+            tracing::warn!("{source}: the policy selects no Table in its namespace");
         }
     }
     Ok(runs)

@@ -135,4 +135,5 @@ fn retries_exhausted() -> Error {
         "Other writers kept committing first.",
     )
     .with_hint("Run again, or raise the table's commit.retry.num-retries.")
+    .with_retryable(true)
 }

@@ -75,6 +75,11 @@ impl Cutoff {
         })
     }
 
+    /// Returns whether the cutoff is an age, and so advances with the clock.
+    pub fn is_age(&self) -> bool {
+        matches!(self.kind, CutoffKind::Age(_))
+    }
+
     /// Returns the point in time. An age is counted back from `now`.
     pub fn at(&self, now: SystemTime) -> SystemTime {
         match self.kind {

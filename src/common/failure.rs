@@ -84,6 +84,19 @@ pub enum Reason {
     /// The table's rows have no ids.
     RowTrackingNotSupported,
 
+    /// No task with its default settings would improve the table much.
+    NothingToImprove,
+    /// `rewriteDataFiles` would merge small data files.
+    SmallFiles,
+    /// `rewriteDataFiles` would apply or remove delete files or deletion vectors.
+    DeleteFiles,
+    /// `rewriteManifests` would rewrite many manifests.
+    FragmentedManifests,
+    /// `checkpointLog` would write a checkpoint.
+    LongLog,
+    /// The table has too many files to plan a compaction in the worker's memory.
+    NotMeasured,
+
     /// A field has a value that cannot be used.
     InvalidSpec,
     /// The catalog rejected the credentials.
@@ -115,6 +128,8 @@ pub enum Reason {
     OOMKilled,
     /// The run exceeded its `timeout`.
     TimedOut,
+    /// The policy's `window` ended before the run did.
+    WindowClosed,
     /// The worker was told to stop, or its Job was deleted.
     Interrupted,
     /// The worker exited without writing a summary.

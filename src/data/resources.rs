@@ -102,9 +102,7 @@ fn cgroup_limit(root: &Path) -> Option<u64> {
 pub async fn compute<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
-    host::run_blocking(work).await.map_err(|error| {
-        Error::new(ErrorKind::WorkerFailed, "A worker thread failed.").with_source(error)
-    })?
+    host::run_blocking(work).await?
 }
 
 /// Polls `stream` in a task of its own, which keeps up to `capacity` items ready. A stream
@@ -132,8 +130,7 @@ pub fn run_ahead<T: Send + 'static>(
         }
         // The channel also closes if the task panics, which must not look like the last row.
         let error = producer.await.err()?;
-        let error = Error::new(ErrorKind::WorkerFailed, "A worker task failed.").with_source(error);
-        Some((Err(error), None))
+        Some((Err(error.into()), None))
     });
     items.fuse().boxed()
 }

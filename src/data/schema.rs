@@ -22,6 +22,7 @@ pub const LAST_UPDATED_SEQUENCE_NUMBER: i32 = 2_147_483_539;
 
 /// Iceberg reserves the ids from this one on for metadata columns.
 pub const FIRST_RESERVED_ID: i32 = 2_147_483_448;
+pub const MAX_DECIMAL_PRECISION: u8 = 38;
 
 const UUID_BYTES: i32 = 16;
 

@@ -149,8 +149,7 @@ impl Metadata {
     }
 
     pub(crate) fn is_true(&self, property: &str) -> bool {
-        self.configuration
-            .get(property)
+        self.property(property)
             .is_some_and(|value| value.eq_ignore_ascii_case("true"))
     }
 

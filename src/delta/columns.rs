@@ -6,11 +6,12 @@ use serde_json::Value as Json;
 
 use super::{Metadata, Protocol};
 use crate::common::{Error, ErrorKind};
-use crate::data::schema::{Convention, FIRST_RESERVED_ID, Field, Schema, TimeUnit, Type};
+use crate::data::schema::{
+    Convention, FIRST_RESERVED_ID, Field, MAX_DECIMAL_PRECISION, Schema, TimeUnit, Type,
+};
 use crate::data::value::Value;
 
 const MAPPING_MODE: &str = "delta.columnMapping.mode";
-const MAX_DECIMAL_PRECISION: u8 = 38;
 
 /// Both schemas have the data columns in the table's order, followed by the partition columns.
 ///

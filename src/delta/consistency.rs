@@ -44,6 +44,8 @@ pub struct LogCheck {
     pub inconsistency: Option<String>,
     /// Describes a file that some readers of the current version consider live and others do not.
     pub dispute: Option<String>,
+    /// The earliest time after the cutoff at which a commit removed a file or wrote change data.
+    pub earliest_retained_ms: Option<i64>,
 }
 
 impl LogCheck {
@@ -202,6 +204,7 @@ impl DeltaTable {
         Ok(LogCheck {
             inconsistency: inconsistency.or(unverified),
             dispute: self.dispute_after(checkpoint, &history),
+            earliest_retained_ms: history.earliest_retained_ms,
         })
     }
 

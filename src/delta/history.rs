@@ -77,7 +77,7 @@ impl DisputedFiles {
     }
 }
 
-/// The problems that were found in the commits.
+/// What was found in the commits.
 #[derive(Default)]
 pub(super) struct History {
     pub disputed: DisputedFiles,
@@ -85,6 +85,7 @@ pub(super) struct History {
     /// Whether a `RESTORE` commit has lost actions. A restore adds files that earlier commits
     /// removed, so no tombstone can be trusted in that case.
     pub has_truncated_restore: bool,
+    pub earliest_retained_ms: Option<i64>,
 }
 
 fn count_actions(lines: &[CommitLine]) -> ActionCounts {
@@ -144,13 +145,7 @@ impl DeltaTable {
             .log
             .commits()
             .map(|file| file.version)
-            .filter(|version| {
-                safeguard!(
-                    "a vacuum keeps recent change data",
-                    *version <= self.snapshot.version,
-                    false
-                )
-            });
+            .filter(|version| *version <= self.snapshot.version);
         let mut commits = self.commits::<CommitLine>(stores, versions.collect());
         while let Some((version, lines)) = commits.try_next().await? {
             let Some(lines) = lines else {
@@ -175,14 +170,20 @@ impl DeltaTable {
                 .map_or(i64::MAX, |file| file.location.last_modified);
             let committed_ms =
                 modified_ms.max(commit_info["timestamp"].as_i64().unwrap_or(i64::MIN));
-            for file in lines
-                .iter()
-                .flat_map(|line| line.remove.iter().chain(&line.cdc))
-            {
+            let removes = lines.iter().flat_map(|line| &line.remove);
+            let change_data = lines.iter().flat_map(|line| &line.cdc);
+            let change_data = change_data
+                .filter(|_| safeguard!("a vacuum keeps recent change data", true, false));
+            for file in removes.chain(change_data) {
+                let time_ms = file.deletion_timestamp.unwrap_or(committed_ms);
+                if time_ms >= cutoff_ms {
+                    let earliest = history.earliest_retained_ms.get_or_insert(time_ms);
+                    *earliest = time_ms.min(*earliest);
+                }
                 let status = match shortage {
                     // A lost line may have added the same file again with another deletion vector.
                     Some(_) => FileStatus::Retained,
-                    None => status_at(cutoff_ms, file.deletion_timestamp.unwrap_or(committed_ms)),
+                    None => status_at(cutoff_ms, time_ms),
                 };
                 self.visit_files(file, status, visit)?;
             }

@@ -66,11 +66,7 @@ fn read_commits(
         let read = move |chunk| host::spawn(read_chunk(store.clone(), chunk, projection));
         stream::iter(chunks).map(read).buffered(CONCURRENT_CHUNKS)
     };
-    let chunks = stream::iter(runs).flat_map(read_run).map(|joined| {
-        joined.map_err(|error| {
-            Error::new(ErrorKind::WorkerFailed, "A worker task failed.").with_source(error)
-        })?
-    });
+    let chunks = stream::iter(runs).flat_map(read_run).map(|joined| joined?);
     chunks.boxed()
 }
 

@@ -5,20 +5,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::{ConfigMap, Event, Pod};
+use k8s_openapi::api::core::v1::{ConfigMap, Event, Namespace, Pod};
 use kube::{Resource, ResourceExt};
 
 use super::diagnosis;
-use super::mirror::{Group, Mirror, Watched};
+use super::mirror::{Group, Mirror, Watched, namespace_of};
 use super::resources::{is_owned_by, owner_name};
+use super::run_summary::{self, RecordedRuns};
 use crate::api::ownership::{FORMAT_VERSION, TableClaimSet};
-use crate::api::{Catalog, MaintenancePolicy, MaintenanceRun, Table};
+use crate::api::{Catalog, ClusterMaintenancePolicy, MaintenancePolicy, MaintenanceRun, Table};
 
 const CACHE_POLL_INTERVAL: Duration = Duration::from_millis(5);
 const MAX_CACHE_POLLS: u32 = 1000;
 
 impl Watched for Catalog {}
 impl Watched for MaintenancePolicy {}
+impl Watched for ClusterMaintenancePolicy {}
+impl Watched for Namespace {}
 impl Watched for ConfigMap {}
 impl Watched for Event {}
 
@@ -44,6 +47,10 @@ impl Watched for MaintenanceRun {
         }
         groups
     }
+
+    fn is_cached(&self) -> bool {
+        !run_summary::is_recorded(self)
+    }
 }
 
 /// Finished Jobs and pods stay in the cluster for their logs, and would use most of the cache's
@@ -65,17 +72,32 @@ pub struct Cache {
     pub catalogs: Mirror<Catalog>,
     pub tables: Mirror<Table>,
     pub policies: Mirror<MaintenancePolicy>,
+    /// This and `namespace_resources` are empty if the operator watches only one namespace.
+    pub cluster_policies: Mirror<ClusterMaintenancePolicy>,
+    pub namespace_resources: Mirror<Namespace>,
+    /// The runs that are not in `recorded_runs`.
     pub runs: Mirror<MaintenanceRun>,
+    pub recorded_runs: RecordedRuns,
     pub claim_sets: Mirror<TableClaimSet>,
     pub jobs: Mirror<Job>,
     pub pods: Mirror<Pod>,
-    /// Holds the ConfigMap that pauses deletion, if it exists, and no other.
+    /// Holds the pause ConfigMap of the operator's own namespace, if it exists, and no other.
     pub pause: Mirror<ConfigMap>,
+    /// Holds the pause ConfigMaps of the watched namespaces.
+    pub namespace_pauses: Mirror<ConfigMap>,
 }
 
 impl Cache {
-    pub fn is_paused(&self) -> bool {
+    pub fn is_paused_everywhere(&self) -> bool {
         !self.pause.store.is_empty()
+    }
+
+    /// Returns whether deletion is paused in the namespace of `peer`.
+    pub fn is_paused(&self, peer: &impl Resource) -> bool {
+        self.is_paused_everywhere()
+            || self
+                .namespace_pauses
+                .has_any(namespace_of(peer), Group::All)
     }
 
     /// Waits until every watch has delivered its first list.
@@ -88,6 +110,9 @@ impl Cache {
             self.claim_sets.store.wait_until_ready(),
             self.jobs.store.wait_until_ready(),
             self.pods.store.wait_until_ready(),
+            self.cluster_policies.store.wait_until_ready(),
+            self.namespace_resources.store.wait_until_ready(),
+            self.namespace_pauses.store.wait_until_ready(),
             self.pause.store.wait_until_ready(),
         );
     }

@@ -12,10 +12,12 @@ use super::gate::Gate;
 use super::job::WorkerDefaults;
 use super::managed::Managed;
 use super::metrics::Metrics;
-use super::mirror::Watched;
+use super::mirror::{Scope, Watched, namespace_of};
 use super::ownership::{ClaimIndexes, ClaimWaits, SurveyRequests};
+use super::policy_index::PolicyIndexes;
 use super::triggers::Triggers;
 use crate::api::MaintenanceRun;
+use crate::api::namespace_policies::NamespacePolicies;
 
 const MAX_CONFLICTS: u32 = 5;
 
@@ -28,6 +30,7 @@ pub struct Context {
     pub worker_defaults: WorkerDefaults,
     pub triggers: Triggers,
     pub claim_indexes: ClaimIndexes,
+    pub policy_indexes: PolicyIndexes,
     pub survey_requests: SurveyRequests,
     pub claim_waits: ClaimWaits,
     /// A waiting run holds this lock from the check that its Table is free until the cache shows
@@ -38,8 +41,12 @@ pub struct Context {
 impl Context {
     /// Returns the API for `K` in the namespace of `peer`.
     pub fn api<K: Watched>(&self, peer: &impl Resource) -> Api<K> {
-        let namespace = peer.meta().namespace.as_deref().unwrap_or_default();
-        Api::namespaced(self.client.clone(), namespace)
+        K::Scope::api(self.client.clone(), Some(namespace_of(peer)))
+    }
+
+    /// Returns the policies that apply in the namespace of `peer`.
+    pub fn policies(&self, peer: &impl Resource) -> Arc<NamespacePolicies> {
+        self.policy_indexes.get(namespace_of(peer), &self.cache)
     }
 
     /// Writes the status if it has changed, and returns the resource as it is stored.
@@ -122,7 +129,11 @@ impl Context {
 
     /// Deletes an object and its dependents. It is not an error if the object does not exist.
     pub async fn delete<K: Watched>(&self, peer: &impl Resource, name: &str) -> kube::Result<()> {
-        let api = self.api::<K>(peer);
+        self.delete_in::<K>(namespace_of(peer), name).await
+    }
+
+    pub async fn delete_in<K: Watched>(&self, namespace: &str, name: &str) -> kube::Result<()> {
+        let api = K::Scope::api(self.client.clone(), Some(namespace));
         match api.delete(name, &DeleteParams::background()).await {
             Err(kube::Error::Api(response)) if response.is_not_found() => Ok(()),
             deleted => deleted.map(drop),
@@ -138,13 +149,20 @@ impl Context {
             Ok(_) => {}
             Err(kube::Error::Api(response)) if response.is_already_exists() => {}
             Err(error) => {
-                let note = format!("The run {name} could not be created: {error}");
+                let note = format!(
+                    "The run {}/{name} could not be created: {error}",
+                    namespace_of(run)
+                );
                 let warning = Warning::new("RunNotCreated", note);
                 self.events.warn(owner, &warning).await;
                 return Err(error);
             }
         }
-        wait_for_cache(|| self.cache.runs.get(run, &name).is_some()).await;
+        let cache = &self.cache;
+        wait_for_cache(|| {
+            cache.runs.get(run, &name).is_some() || cache.recorded_runs.contains(run)
+        })
+        .await;
         Ok(())
     }
 }

@@ -5,7 +5,9 @@ use kube::runtime::events::{Event, EventType, Recorder, Reporter};
 use kube::{Client, ResourceExt};
 
 use super::managed::Managed;
-use crate::api::condition::{self, COMMITTED, DEGRADED, RECONCILING, ROW_TRACKING, STALLED};
+use crate::api::condition::{
+    self, COMMITTED, DEGRADED, HEALTHY, RECONCILING, ROW_TRACKING, STALLED,
+};
 use crate::common::text::shorten;
 
 /// The API server's limit for an Event's note.
@@ -58,7 +60,8 @@ impl EventPublisher {
             let repeats_summary = [RECONCILING, STALLED].contains(&new.type_.as_str());
             let is_unchanged = condition::find(before.conditions(), &new.type_)
                 .is_some_and(|old| old.status == new.status && old.reason == new.reason);
-            if repeats_summary || is_unchanged {
+            // A streaming table turns unhealthy and healthy again in every round.
+            if repeats_summary || is_unchanged || new.type_ == HEALTHY {
                 continue;
             }
             // A recorder remembers its Events, and scans all of them whenever it publishes one.

@@ -40,7 +40,7 @@ pub async fn launch(
     if let Err(failure) = check_request(&request) {
         return Ok(Creation::Invalid(failure));
     }
-    let is_paused = context.cache.is_paused();
+    let is_paused = context.cache.is_paused(owner);
     let (config_map, job) = job::build(owner, request, &context.worker_defaults, is_paused)
         .map_err(kube::Error::SerdeError)?;
     let creation = match create(context, &config_map).await? {

@@ -1,4 +1,4 @@
-//! What the four kinds that the operator reconciles have in common.
+//! What the kinds that the operator reconciles have in common.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::core::object::HasStatus;
@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::cache::Cache;
 use super::mirror::{Mirror, Watched};
-use crate::api::{Catalog, MaintenancePolicy, MaintenanceRun, Table};
+use crate::api::{Catalog, ClusterMaintenancePolicy, MaintenancePolicy, MaintenanceRun, Table};
 
 /// A custom resource whose status the operator writes.
 pub trait Managed:
@@ -40,4 +40,5 @@ macro_rules! managed {
 managed!(Catalog, catalogs);
 managed!(Table, tables);
 managed!(MaintenancePolicy, policies);
+managed!(ClusterMaintenancePolicy, cluster_policies);
 managed!(MaintenanceRun, runs);

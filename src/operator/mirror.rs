@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::sync::{Arc, PoisonError, RwLock};
 
-use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::{ClusterResourceScope, NamespaceResourceScope};
 use kube::core::DeserializeGuard;
 use kube::runtime::reflector::store::Writer;
 use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::watcher::Event;
-use kube::{Resource, ResourceExt};
+use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 
 /// A set of objects that can be listed without reading the others.
@@ -24,9 +24,44 @@ pub enum Group {
     Started,
 }
 
-/// A namespaced kind that the operator reads.
+/// Whether the kind `K` is namespaced or cluster-scoped.
+pub trait Scope<K> {
+    /// Returns the API for one namespace, or for the whole cluster.
+    fn api(client: Client, namespace: Option<&str>) -> Api<K>;
+
+    /// Returns the same API for a watch, which must survive an object that it cannot decode.
+    fn guarded_api(client: Client, namespace: Option<&str>) -> Api<DeserializeGuard<K>>;
+}
+
+impl<K: Resource<DynamicType = (), Scope = Self>> Scope<K> for NamespaceResourceScope {
+    fn api(client: Client, namespace: Option<&str>) -> Api<K> {
+        match namespace {
+            Some(namespace) => Api::namespaced(client, namespace),
+            None => Api::all(client),
+        }
+    }
+
+    fn guarded_api(client: Client, namespace: Option<&str>) -> Api<DeserializeGuard<K>> {
+        match namespace {
+            Some(namespace) => Api::namespaced(client, namespace),
+            None => Api::all(client),
+        }
+    }
+}
+
+impl<K: Resource<DynamicType = (), Scope = Self>> Scope<K> for ClusterResourceScope {
+    fn api(client: Client, _: Option<&str>) -> Api<K> {
+        Api::all(client)
+    }
+
+    fn guarded_api(client: Client, _: Option<&str>) -> Api<DeserializeGuard<K>> {
+        Api::all(client)
+    }
+}
+
+/// A kind that the operator reads.
 pub trait Watched:
-    Resource<DynamicType = (), Scope = NamespaceResourceScope>
+    Resource<DynamicType = (), Scope: Scope<Self>>
     + Clone
     + Debug
     + DeserializeOwned
@@ -34,7 +69,7 @@ pub trait Watched:
     + Sync
     + 'static
 {
-    /// Returns the groups that the object belongs to, other than [`RecordedGroup::All`].
+    /// Returns the groups that the object belongs to, other than [`Group::All`].
     fn groups(&self) -> Vec<Group> {
         Vec::new()
     }
@@ -75,13 +110,15 @@ fn index_entries<K: Watched>(object: Arc<K>) -> impl Iterator<Item = (IndexKey, 
     })
 }
 
-fn namespace_of(object: &impl Resource) -> &str {
+pub fn namespace_of(object: &impl Resource) -> &str {
     object.meta().namespace.as_deref().unwrap_or_default()
 }
 
 /// Returns a reference to the object with this name in the namespace of `peer`.
 pub fn reference<K: Watched>(peer: &impl Resource, name: &str) -> ObjectRef<K> {
-    ObjectRef::new(name).within(namespace_of(peer))
+    let mut reference = ObjectRef::new(name);
+    reference.namespace.clone_from(&peer.meta().namespace);
+    reference
 }
 
 /// The cached objects of one kind. Lists are sorted by namespace and name.
@@ -111,9 +148,14 @@ impl<K: Watched> Mirror<K> {
         self.list(group, None)
     }
 
-    /// Returns true if the group has a member in the namespace of `peer`.
-    pub fn has_any(&self, peer: &impl Resource, group: Group) -> bool {
-        let namespace = namespace_of(peer);
+    /// Returns the objects of a namespace. Only cluster-scoped resources may need this, because
+    /// they have no peers.
+    pub fn in_named_namespace(&self, namespace: &str) -> Vec<Arc<K>> {
+        self.list(Group::All, Some(namespace))
+    }
+
+    /// Returns true if the group has a member in the namespace.
+    pub fn has_any(&self, namespace: &str, group: Group) -> bool {
         let index = self.index.read().unwrap_or_else(PoisonError::into_inner);
         let first = index.range(IndexKey::first(&group, namespace)..).next();
         first.is_some_and(|(key, _)| key.group == group && key.namespace == namespace)
@@ -151,6 +193,12 @@ impl<K: Watched> MirrorWriter<K> {
         self.mirror.clone()
     }
 
+    /// Completes the mirror of a kind that the operator does not watch.
+    pub fn leave_empty(mut self) {
+        self.apply(&Event::Init);
+        self.apply(&Event::InitDone);
+    }
+
     /// Removes an object whose new version cannot be decoded, so that the operator does not keep
     /// acting on its previous version.
     pub fn remove_if_undecodable(&mut self, event: &Event<DeserializeGuard<K>>) {
@@ -160,9 +208,8 @@ impl<K: Watched> MirrorWriter<K> {
         let Err(invalid) = &guard.0 else {
             return;
         };
-        let namespace = invalid.metadata.namespace.as_deref().unwrap_or_default();
-        let name = invalid.metadata.name.as_deref().unwrap_or_default();
-        let reference = ObjectRef::new(name).within(namespace);
+        let mut reference = ObjectRef::new(invalid.metadata.name.as_deref().unwrap_or_default());
+        reference.namespace.clone_from(&invalid.metadata.namespace);
         if let Some(previous) = self.mirror.store.get(&reference) {
             self.apply(&Event::Delete(previous.as_ref().clone()));
         }

@@ -1,7 +1,7 @@
 //! The operator, which has one controller for each kind of resource.
 //!
 //! The operator reads no Secret and opens no catalog or bucket. All such work runs in a Job.
-//! [`reconciler`] describes the structure that the four controllers share.
+//! [`reconciler`] describes the structure that the controllers share.
 
 mod cache;
 mod catalog;
@@ -19,9 +19,11 @@ mod metrics;
 mod mirror;
 mod ownership;
 mod policy;
+mod policy_index;
 mod reconciler;
 mod resources;
 mod run;
+mod run_summary;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -118,6 +120,7 @@ pub async fn run(options: Options, stop: CancellationToken) -> Result<(), Operat
             worker_defaults: options.worker,
             triggers,
             claim_indexes: Default::default(),
+            policy_indexes: Default::default(),
             survey_requests: Default::default(),
             claim_waits: Default::default(),
             admission_lock: Default::default(),
@@ -127,6 +130,7 @@ pub async fn run(options: Options, stop: CancellationToken) -> Result<(), Operat
                 controller::run(queues.catalogs, &context, &stop),
                 controller::run(queues.tables, &context, &stop),
                 controller::run(queues.policies, &context, &stop),
+                controller::run(queues.cluster_policies, &context, &stop),
                 controller::run(queues.runs, &context, &stop),
             )
         };

@@ -5,20 +5,25 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Pod};
 use kube::runtime::reflector::ObjectRef;
 use kube::{Resource, ResourceExt};
 
 use super::cache::Cache;
+use super::managed::Managed;
 use super::mirror::{Group, Watched, reference};
 use super::resources::owner_name;
-use crate::api::{Catalog, MaintenancePolicy, MaintenanceRun, Table};
+use crate::api::{
+    Catalog, ClusterMaintenancePolicy, MaintenancePolicy, MaintenancePolicyStatus, MaintenanceRun,
+    Table,
+};
 
 /// The receiving ends of the work queues, one for each controller.
 pub struct Queues {
     pub catalogs: UnboundedReceiver<ObjectRef<Catalog>>,
     pub tables: UnboundedReceiver<ObjectRef<Table>>,
     pub policies: UnboundedReceiver<ObjectRef<MaintenancePolicy>>,
+    pub cluster_policies: UnboundedReceiver<ObjectRef<ClusterMaintenancePolicy>>,
     pub runs: UnboundedReceiver<ObjectRef<MaintenanceRun>>,
 }
 
@@ -29,6 +34,7 @@ pub struct Triggers {
     catalogs: Queue<Catalog>,
     tables: Queue<Table>,
     policies: Queue<MaintenancePolicy>,
+    cluster_policies: Queue<ClusterMaintenancePolicy>,
     runs: Queue<MaintenanceRun>,
 }
 
@@ -56,18 +62,21 @@ pub fn channels() -> (Triggers, Queues) {
     let (catalog_sender, catalogs) = unbounded();
     let (table_sender, tables) = unbounded();
     let (policy_sender, policies) = unbounded();
+    let (cluster_policy_sender, cluster_policies) = unbounded();
     let (run_sender, runs) = unbounded();
     let triggers = Triggers {
         are_started: Arc::default(),
         catalogs: Queue(catalog_sender),
         tables: Queue(table_sender),
         policies: Queue(policy_sender),
+        cluster_policies: Queue(cluster_policy_sender),
         runs: Queue(run_sender),
     };
     let queues = Queues {
         catalogs,
         tables,
         policies,
+        cluster_policies,
         runs,
     };
     (triggers, queues)
@@ -87,6 +96,8 @@ impl Triggers {
         self.catalogs.push_all(cache.catalogs.store.state());
         self.tables.push_all(cache.tables.store.state());
         self.policies.push_all(cache.policies.store.state());
+        self.cluster_policies
+            .push_all(cache.cluster_policies.store.state());
         self.runs.push_all(cache.runs.store.state());
     }
 
@@ -101,6 +112,8 @@ impl Triggers {
     pub fn catalog_changed(&self, cache: &Cache, catalog: &Catalog) {
         self.catalogs.push_name(catalog, &catalog.name_any());
         self.tables.push_all(cache.tables_of(catalog));
+        // A round may be waiting for the survey.
+        self.enqueue_policies(cache, catalog);
     }
 
     pub fn table_changed(&self, cache: &Cache, table: &Table) {
@@ -109,15 +122,27 @@ impl Triggers {
     }
 
     pub fn policy_changed(&self, cache: &Cache, policy: &MaintenancePolicy) {
-        let name = policy.name_any();
-        self.policies.push_name(policy, &name);
-        let is_deleted = cache.policies.get(policy, &name).is_none();
-        let status = policy.status.as_ref();
-        let observed_generation = status.and_then(|status| status.observed_generation);
-        if is_deleted || observed_generation != policy.metadata.generation {
-            let mut tables = cache.tables.in_namespace(policy);
-            tables.retain(|table| table.policy_record(&name).is_some());
-            self.tables.push_all(tables);
+        self.policies.push_name(policy, &policy.name_any());
+        if has_new_spec(policy, policy.status.as_ref(), cache) {
+            self.tables.push_all(cache.tables.in_namespace(policy));
+            self.cluster_policies
+                .push_all(cache.cluster_policies.store.state());
+        }
+    }
+
+    pub fn cluster_policy_changed(&self, cache: &Cache, policy: &ClusterMaintenancePolicy) {
+        self.cluster_policies.push_name(policy, &policy.name_any());
+        if has_new_spec(policy, policy.status.as_ref(), cache) {
+            self.tables.push_all(cache.tables.store.state());
+        }
+    }
+
+    pub fn namespace_changed(&self, cache: &Cache, namespace: &Namespace) {
+        let cluster_policies = cache.cluster_policies.store.state();
+        if !cluster_policies.is_empty() {
+            self.cluster_policies.push_all(cluster_policies);
+            self.tables
+                .push_all(cache.tables.in_named_namespace(&namespace.name_any()));
         }
     }
 
@@ -149,7 +174,7 @@ impl Triggers {
     }
 
     pub fn pause_changed(&self, cache: &Cache, _pause: &ConfigMap) {
-        if cache.is_paused() {
+        if cache.is_paused_everywhere() {
             tracing::info!("Deletion is paused.");
         } else {
             tracing::info!("Deletion has been resumed.");
@@ -158,12 +183,39 @@ impl Triggers {
         self.runs.push_all(started_runs);
     }
 
-    /// Enqueues a Table, its unfinished runs, and every policy in its namespace.
+    pub fn namespace_pause_changed(&self, cache: &Cache, pause: &ConfigMap) {
+        tracing::info!(
+            namespace = pause.namespace(),
+            is_paused = cache.is_paused(pause),
+            "The pause of a namespace has changed."
+        );
+        self.runs
+            .push_all(cache.runs.group_in_namespace(pause, Group::Started));
+    }
+
+    /// Enqueues every policy that may apply in the namespace of `peer`.
+    fn enqueue_policies(&self, cache: &Cache, peer: &impl Resource) {
+        self.policies.push_all(cache.policies.in_namespace(peer));
+        self.cluster_policies
+            .push_all(cache.cluster_policies.store.state());
+    }
+
+    /// Enqueues a Table, its policies, and the runs that wait for it or for its record of them.
     fn enqueue_table_and_dependents(&self, cache: &Cache, peer: &impl Resource, table: &str) {
         self.tables.push_name(peer, table);
-        self.policies.push_all(cache.policies.in_namespace(peer));
+        self.enqueue_policies(cache, peer);
         let mut runs = cache.runs_on(peer, table);
-        runs.retain(|run| run.succeeded().is_none());
+        runs.retain(|run| run.succeeded().is_none() || run.policy().is_some());
         self.runs.push_all(runs);
     }
+}
+
+/// Returns whether the policy has just been created, edited or deleted.
+fn has_new_spec<K: Managed>(
+    policy: &K,
+    status: Option<&MaintenancePolicyStatus>,
+    cache: &Cache,
+) -> bool {
+    let is_deleted = K::mirror(cache).get(policy, &policy.name_any()).is_none();
+    is_deleted || status.and_then(|status| status.observed_generation) != policy.meta().generation
 }

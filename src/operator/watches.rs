@@ -8,7 +8,8 @@ use kube::{Api, Client};
 
 use super::cache::Cache;
 use super::job::{MANAGED_BY_LABEL, MANAGED_BY_VALUE};
-use super::mirror::{MirrorWriter, Watched};
+use super::mirror::{MirrorWriter, Scope, Watched};
+use super::run_summary::RecordedRuns;
 use super::triggers::Triggers;
 use crate::api::names::PAUSE_CONFIG_MAP;
 
@@ -21,6 +22,9 @@ pub fn start(client: &Client, namespace: Option<&str>, triggers: &Triggers) -> C
     let catalogs = MirrorWriter::new();
     let tables = MirrorWriter::new();
     let policies = MirrorWriter::new();
+    let cluster_policies = MirrorWriter::new();
+    let namespace_resources = MirrorWriter::new();
+    let namespace_pauses = MirrorWriter::new();
     let runs = MirrorWriter::new();
     let claim_sets = MirrorWriter::new();
     let jobs = MirrorWriter::new();
@@ -30,11 +34,15 @@ pub fn start(client: &Client, namespace: Option<&str>, triggers: &Triggers) -> C
         catalogs: catalogs.mirror(),
         tables: tables.mirror(),
         policies: policies.mirror(),
+        cluster_policies: cluster_policies.mirror(),
+        namespace_resources: namespace_resources.mirror(),
         runs: runs.mirror(),
+        recorded_runs: RecordedRuns::default(),
         claim_sets: claim_sets.mirror(),
         jobs: jobs.mirror(),
         pods: pods.mirror(),
         pause: pause.mirror(),
+        namespace_pauses: namespace_pauses.mirror(),
     };
     let watches = Watches {
         client,
@@ -47,7 +55,19 @@ pub fn start(client: &Client, namespace: Option<&str>, triggers: &Triggers) -> C
     watches.spawn(catalogs, &all, Triggers::catalog_changed);
     watches.spawn(tables, &all, Triggers::table_changed);
     watches.spawn(policies, &all, Triggers::policy_changed);
-    watches.spawn(runs, &all, Triggers::run_changed);
+    watches.spawn_with(
+        runs,
+        &all,
+        cache.recorded_runs.writer(),
+        Triggers::run_changed,
+    );
+    if namespace.is_none() {
+        watches.spawn(cluster_policies, &all, Triggers::cluster_policy_changed);
+        watches.spawn(namespace_resources, &all, Triggers::namespace_changed);
+    } else {
+        cluster_policies.leave_empty();
+        namespace_resources.leave_empty();
+    }
 
     // TableClaimSets trigger nothing, because only a Catalog's own reconcile changes them.
     let small_pages = all.clone().page_size(CLAIM_SET_PAGE_SIZE);
@@ -58,11 +78,16 @@ pub fn start(client: &Client, namespace: Option<&str>, triggers: &Triggers) -> C
     watches.spawn(jobs, &managed, Triggers::job_changed);
     watches.spawn(pods, &managed, Triggers::pod_changed);
 
+    let only_pause = all.fields(&format!("metadata.name={PAUSE_CONFIG_MAP}"));
+    watches.spawn(
+        namespace_pauses,
+        &only_pause,
+        Triggers::namespace_pause_changed,
+    );
     let in_own_namespace = Watches {
         namespace: Some(client.default_namespace()),
         ..watches
     };
-    let only_pause = all.fields(&format!("metadata.name={PAUSE_CONFIG_MAP}"));
     in_own_namespace.spawn(pause, &only_pause, Triggers::pause_changed);
     cache
 }
@@ -77,14 +102,23 @@ struct Watches<'a> {
 impl Watches<'_> {
     fn spawn<K: Watched>(
         &self,
-        mut writer: MirrorWriter<K>,
+        writer: MirrorWriter<K>,
         config: &watcher::Config,
         on_change: fn(&Triggers, &Cache, &K),
     ) {
-        let api: Api<DeserializeGuard<K>> = match self.namespace {
-            Some(namespace) => Api::namespaced(self.client.clone(), namespace),
-            None => Api::all(self.client.clone()),
-        };
+        self.spawn_with(writer, config, |_| {}, on_change);
+    }
+
+    /// `observe` sees each event before the mirror does.
+    fn spawn_with<K: Watched>(
+        &self,
+        mut writer: MirrorWriter<K>,
+        config: &watcher::Config,
+        mut observe: impl FnMut(&Event<K>) + Send + 'static,
+        on_change: fn(&Triggers, &Cache, &K),
+    ) {
+        let api: Api<DeserializeGuard<K>> =
+            K::Scope::guarded_api(self.client.clone(), self.namespace);
         let cache = self.cache.clone();
         let triggers = self.triggers.clone();
         let mut handle = move |event: Event<DeserializeGuard<K>>| {
@@ -92,6 +126,7 @@ impl Watches<'_> {
             let Some(event) = decode_event(event) else {
                 return;
             };
+            observe(&event);
             writer.apply(&event);
             if !triggers.are_started() {
                 return;

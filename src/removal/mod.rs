@@ -19,6 +19,7 @@ pub mod trash;
 mod version_order;
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use futures::future::BoxFuture;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -85,6 +86,10 @@ pub struct Removed {
 }
 
 impl Removed {
+    pub fn trash_due_at(&self) -> Option<SystemTime> {
+        self.trash_due_time.as_ref().map(|time| time.0.into())
+    }
+
     /// Returns the counts as they are before anything is deleted.
     fn planned(plan: &Plan) -> Self {
         Self {

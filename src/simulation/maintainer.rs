@@ -188,6 +188,7 @@ impl Maintainer {
                 progress: &Arc::default(),
                 ledger: ledger.clone(),
                 pause: link.pause.clone(),
+                reports_version: false,
             };
             run.execute(RUN_TIMEOUT, &stop).await
         };

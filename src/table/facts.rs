@@ -26,6 +26,7 @@ impl Table {
         Ok(TableFacts {
             location: Some(location),
             uuid: identity.uuid,
+            version_hash: Some(self.version_hash()),
             ..facts
         })
     }

@@ -8,6 +8,7 @@ mod identity;
 mod live_files;
 mod referenced_files;
 mod schema;
+mod version;
 mod walker;
 
 use std::collections::BTreeMap;
@@ -16,6 +17,7 @@ pub use self::identity::TableIdentity;
 pub use self::live_files::{DataFile, DeletionVector};
 pub use self::referenced_files::{FileCheck, ReferencedFiles};
 pub use self::schema::Schema;
+pub use self::version::VersionMark;
 pub use self::walker::{LogRules, ReferenceWalker};
 use crate::api::TableFormat;
 use crate::catalog::TableHandle;

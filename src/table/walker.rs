@@ -106,7 +106,7 @@ impl<'a> ReferenceWalker<'a> {
                 }
             }
         };
-        let condition_state = match self.walked_delta_version {
+        let check = match self.walked_delta_version {
             Some(earlier) => {
                 table
                     .walk_since(self.stores, earlier, &mut visit_file)
@@ -124,6 +124,6 @@ impl<'a> ReferenceWalker<'a> {
             }
         };
         self.walked_delta_version = Some(table.snapshot.version);
-        Ok(condition_state)
+        Ok(check)
     }
 }

@@ -5,6 +5,7 @@ pub mod pod;
 pub mod run;
 pub mod status;
 pub mod survey;
+mod versions;
 
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;

@@ -8,26 +8,31 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
+use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::log;
 use super::run::Run;
 use super::survey::survey;
-use crate::api::CatalogSpec;
+use crate::api::health::Measurement;
 use crate::api::known_properties::CA_BUNDLE;
 use crate::api::ownership::RunClaims;
 use crate::api::protocol::{self, RunOrder, Stage, Summary, Work, WorkOrder};
+use crate::api::{CatalogSpec, TableSpec, TaskResult};
 use crate::catalog::Connection;
 use crate::commit::Ledger;
 use crate::common::progress::Progress;
 use crate::common::{Error, ErrorKind, Failure, Reason, digest};
 use crate::removal::Pause;
 use crate::removal::ownership::OwnershipChecker;
+use crate::table::Table;
+use crate::tasks::HealthMeter;
 
 /// Kubernetes sets this variable in each pod of an Indexed Job.
 const SHARD_VARIABLE: &str = "JOB_COMPLETION_INDEX";
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
+const TIME_FOR_HEALTH: Duration = Duration::from_mins(1);
 /// The kubelet writes a timestamp and the stream's name in front of each line of a log file.
 const LOG_PREFIX_BYTES: usize = 46;
 
@@ -176,6 +181,7 @@ async fn execute_run(
         report_directory: None,
         progress: &progress,
         pause,
+        reports_version: order.reports_version,
         ledger: Arc::new(Ledger::new(order.id.clone(), order.unsettled.clone())),
     };
     let time_left = SystemTime::from(order.deadline.0)
@@ -183,9 +189,29 @@ async fn execute_run(
         .unwrap_or_default();
     let span = log::run_span(&order.name, &connection, &order.table);
     let logger = tokio::spawn(log_progress(progress.clone()).instrument(span));
-    let summary = run.execute(time_left, stop).await;
+    let deadline = Instant::now() + time_left;
+    let mut summary = run.execute(time_left, stop).await;
     logger.abort();
+
+    let mut outputs = summary.tasks.iter().filter_map(TaskResult::output);
+    if !order.spec.dry_run
+        && summary.failure.is_none()
+        && outputs.any(|output| output.as_output().has_changed_health())
+    {
+        let deadline = deadline.min(Instant::now() + TIME_FOR_HEALTH);
+        let measuring = timeout_at(deadline, measure_health(&connection, &order.table));
+        let measured = stop.run_until_cancelled(measuring).await;
+        summary.health = measured.and_then(Result::ok).flatten();
+    }
     Ok(summary)
+}
+
+/// Returns `None` after any failure, because the next survey measures the table anyway.
+async fn measure_health(connection: &Connection, spec: &TableSpec) -> Option<Measurement> {
+    let handle = connection.find_table(spec).await.ok()?;
+    let table = Table::load_to_read(&handle).await.ok()?;
+    let measurement = HealthMeter::new().measure(&handle, &table).await;
+    measurement.health.is_some().then_some(measurement)
 }
 
 fn connect_to_targets(order: &RunOrder) -> Result<BTreeMap<String, Connection>, Failure> {

@@ -15,12 +15,14 @@ use crate::common::location::Location;
 use crate::common::{Error, ErrorKind, Reason};
 use crate::replica::{ReplicaRecords, Target, load_current_or_last_published};
 use crate::table::TableIdentity;
+use crate::tasks::HealthMeter;
 
 /// Reads the status of the table `spec`, and of its `replicas`, each with its Catalog's connection.
 pub async fn read_status(
     connection: &Connection,
     spec: &TableSpec,
     replicas: &[(ReplicaTarget, Connection)],
+    meter: &HealthMeter,
 ) -> TableStatus {
     let mut status = TableStatus::default();
     let mut identity = None;
@@ -30,6 +32,8 @@ pub async fn read_status(
         let identity = identity.insert(table.identity());
         status.facts = facts(connection, &table).await?;
         status.set_row_tracking_condition(None, &condition::now());
+        let measurement = meter.measure(&handle, &table).await;
+        status.set_health(&measurement, None, &condition::now());
         add_unsettled_commits(&mut status, &handle, identity).await
     };
     let ready = match read_table.await {

@@ -1,6 +1,6 @@
-//! Surveys a catalog. Each table is loaded once, both for its Table's status and for its claim.
+//! Surveys a catalog. Each table is loaded once, for its Table's status, its claim and its health.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
@@ -9,17 +9,19 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::log;
-use crate::api::discovery::ListedTable;
+use crate::api::discovery::{ListedTable, PropertyLabels};
+use crate::api::health::{Measurement, measurement_id};
 use crate::api::ownership::Claim;
 use crate::api::protocol::{DiscoveredTable, SurveyLine, SurveyOrder, SurveyTarget, SurveyedTable};
 use crate::api::{Discovery, OwnershipCheck, TableFacts, TableSpec};
-use crate::catalog::Connection;
 use crate::catalog::listing::Listing;
+use crate::catalog::{Connection, TableHandle};
 use crate::common::text::shorten;
 use crate::common::{Error, ErrorKind, Failure};
 use crate::removal::ownership::{self, CONCURRENT_TABLES, SurveyPlan, TableToSurvey};
 use crate::replica::{ReplicaRecords, load_current_or_last_published};
 use crate::table::Table;
+use crate::tasks::HealthMeter;
 
 /// This is well below the survey's own timeout, so that one slow table cannot fail the survey.
 const LOAD_TIMEOUT: Duration = Duration::from_mins(3);
@@ -27,6 +29,9 @@ const LOAD_TIMEOUT: Duration = Duration::from_mins(3);
 const MAX_MESSAGE_BYTES: usize = 600;
 /// No further claim is computed after this time. The next survey continues from there.
 const TIME_FOR_CLAIMS: Duration = Duration::from_mins(5);
+/// Health is measured for a shorter time, so that it cannot hold up the claims, and with them all
+/// deletion. The next survey measures the remaining tables.
+const TIME_FOR_HEALTH: Duration = Duration::from_mins(3);
 /// The kubelet rotates a log at 10 MiB, and the operator reads only the last file.
 const LOG_BYTES: usize = 9 << 20;
 /// The space that is reserved in the log for each Table whose line has not been written yet.
@@ -48,22 +53,39 @@ impl Recipient {
         }
     }
 
-    fn line(self, found: Result<TableFacts, Failure>) -> SurveyLine {
+    /// Returns the name by which the work order knows the resource's figures.
+    fn name(&self) -> &str {
+        match self {
+            Self::Declared(target) => &target.table.name,
+            Self::Discovered(table) => &table.identifier,
+        }
+    }
+
+    fn line(
+        self,
+        found: Result<TableFacts, Failure>,
+        health: Option<Measurement>,
+        labels: Option<PropertyLabels>,
+    ) -> SurveyLine {
         match self {
             Self::Declared(target) => SurveyLine::Table(Box::new(SurveyedTable {
                 table: target.table,
                 found,
+                health,
             })),
-            Self::Discovered(table) => {
-                SurveyLine::Discovered(Box::new(DiscoveredTable { table, found }))
-            }
+            Self::Discovered(table) => SurveyLine::Discovered(Box::new(DiscoveredTable {
+                table,
+                found,
+                health,
+                labels,
+            })),
         }
     }
 }
 
-/// The time and the space in the log that are left for claims.
+/// The time and the space in the log that are left for claims and for health.
 struct Budget {
-    deadline: Instant,
+    started: Instant,
     /// The bytes that have been written, plus those that are reserved.
     committed_bytes: AtomicUsize,
     claim_bytes: AtomicUsize,
@@ -73,7 +95,13 @@ impl Budget {
     fn allows_a_claim(&self) -> bool {
         let has_room = self.committed_bytes.load(Ordering::Relaxed) < LOG_BYTES
             || self.claim_bytes.load(Ordering::Relaxed) < MIN_CLAIM_BYTES;
-        has_room && Instant::now() < self.deadline
+        has_room && self.started.elapsed() < TIME_FOR_CLAIMS
+    }
+
+    /// Health leaves room for the claims that every survey may write.
+    fn allows_health(&self) -> bool {
+        self.committed_bytes.load(Ordering::Relaxed) < LOG_BYTES - MIN_CLAIM_BYTES
+            && self.started.elapsed() < TIME_FOR_HEALTH
     }
 
     fn spend(&self, line: &SurveyLine, bytes: usize) {
@@ -125,9 +153,16 @@ pub async fn survey(
     let SurveyPlan { tables, mut end } =
         SurveyPlan::new(&listing, all.iter().map(Recipient::spec), &order.claims);
     let budget = Budget {
-        deadline: Instant::now() + TIME_FOR_CLAIMS,
+        started: Instant::now(),
         committed_bytes: AtomicUsize::new(all.len() * BYTES_PER_TABLE_LINE),
         claim_bytes: AtomicUsize::new(0),
+    };
+    let reader = TableReader {
+        connection,
+        discovery: discovery.filter(|discovery| !discovery.labels_from_properties.is_empty()),
+        measured: &order.measured,
+        meter: HealthMeter::new(),
+        budget: &budget,
     };
     let mut recipients: HashMap<String, Vec<Recipient>> = HashMap::new();
     for recipient in all {
@@ -146,7 +181,9 @@ pub async fn survey(
         }
         let recipients = recipients.remove(&table.claim.key).unwrap_or_default();
         let span = log::survey_span(connection, &table.claim.spec());
-        read_table(connection, table, recipients, computes_claim).instrument(span)
+        reader
+            .read(table, recipients, computes_claim)
+            .instrument(span)
     };
     let mut results = stream::iter(tables)
         .map(start)
@@ -162,27 +199,67 @@ pub async fn survey(
     Ok(())
 }
 
-/// Loads one table, and returns a line for each recipient, and one for its claim if that is to be
-/// computed.
-async fn read_table(
-    connection: &Connection,
-    table: TableToSurvey,
-    recipients: Vec<Recipient>,
-    computes_claim: bool,
-) -> Vec<SurveyLine> {
-    let mut lines = Vec::new();
-    if recipients.is_empty() && !computes_claim {
-        return lines;
+/// What a survey needs in order to read each of its tables.
+struct TableReader<'a> {
+    connection: &'a Connection,
+    /// It is set only if some labels come from table properties.
+    discovery: Option<&'a Discovery>,
+    measured: &'a BTreeSet<String>,
+    meter: HealthMeter,
+    budget: &'a Budget,
+}
+
+impl TableReader<'_> {
+    /// Loads one table, and returns a line for each recipient, and one for its claim if that is to
+    /// be computed.
+    async fn read(
+        &self,
+        table: TableToSurvey,
+        recipients: Vec<Recipient>,
+        computes_claim: bool,
+    ) -> Vec<SurveyLine> {
+        let connection = self.connection;
+        let mut lines = Vec::new();
+        if recipients.is_empty() && !computes_claim {
+            return lines;
+        }
+        let loaded = table.load(connection).await;
+        if computes_claim && let Some(update) = table.update(connection, &loaded).await {
+            lines.push(SurveyLine::Claim(Box::new(update)));
+        }
+        let mut health = None;
+        let mut labels = None;
+        if let (Some(handle), Ok(table)) = (&loaded.handle, &loaded.table) {
+            health = self.measure_if_changed(handle, table, &recipients).await;
+            labels = self
+                .discovery
+                .map(|discovery| PropertyLabels::of(discovery, table.properties()));
+        }
+        for recipient in recipients {
+            let found = facts_of_loaded(connection, &recipient.spec(), &loaded.table).await;
+            lines.push(recipient.line(found, health.clone(), labels.clone()));
+        }
+        lines
     }
-    let loaded = table.load(connection).await;
-    for recipient in recipients {
-        let found = facts_of_loaded(connection, &recipient.spec(), &loaded.table).await;
-        lines.push(recipient.line(found));
+
+    async fn measure_if_changed(
+        &self,
+        handle: &TableHandle,
+        table: &Table,
+        recipients: &[Recipient],
+    ) -> Option<Measurement> {
+        let hash = table.version_and_checkpoint_hash();
+        let has_figures = |recipient: &Recipient| {
+            self.measured
+                .contains(&measurement_id(recipient.name(), &hash))
+        };
+        if recipients.iter().all(has_figures) || !self.budget.allows_health() {
+            return None;
+        }
+        let deadline = self.budget.started + TIME_FOR_HEALTH;
+        let measuring = self.meter.measure(handle, table);
+        tokio::time::timeout_at(deadline, measuring).await.ok()
     }
-    if computes_claim && let Some(update) = table.update(connection, &loaded).await {
-        lines.push(SurveyLine::Claim(Box::new(update)));
-    }
-    lines
 }
 
 async fn facts_of_loaded(
@@ -207,10 +284,23 @@ pub async fn inspect(connection: &Connection, spec: &TableSpec) -> Result<TableF
     within_time_limit(connection, read).await
 }
 
-async fn within_time_limit(
+/// Loads one table, and returns the labels that its properties give it.
+pub async fn read_labels(
     connection: &Connection,
-    read: impl Future<Output = Result<TableFacts, Error>>,
-) -> Result<TableFacts, Failure> {
+    spec: &TableSpec,
+    discovery: &Discovery,
+) -> Result<PropertyLabels, Failure> {
+    let read = async {
+        let table = Table::load_to_read(&connection.find_table(spec).await?).await?;
+        Ok(PropertyLabels::of(discovery, table.properties()))
+    };
+    within_time_limit(connection, read).await
+}
+
+async fn within_time_limit<T>(
+    connection: &Connection,
+    read: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Failure> {
     let found = match tokio::time::timeout(LOAD_TIMEOUT, read).await {
         Ok(found) => found,
         Err(_) => Err(Error::new(

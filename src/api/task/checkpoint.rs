@@ -1,5 +1,6 @@
 //! The options and the result of `checkpointLog`.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -36,6 +37,9 @@ pub struct CheckpointLogResult {
     /// expired.
     #[serde(skip_serializing_if = "is_default")]
     pub report_location: Option<String>,
+    /// The time when more log files expire. It is at most 30 days ahead.
+    #[serde(skip_serializing_if = "is_default")]
+    pub next_due_time: Option<Time>,
     /// The reason why the task was skipped, if it was.
     #[serde(skip_serializing_if = "is_default")]
     pub skipped: Option<String>,
@@ -79,13 +83,21 @@ impl Output for CheckpointLogResult {
         self.report_location.as_ref()
     }
 
+    fn next_due_time(&self) -> Option<&Time> {
+        self.next_due_time.as_ref()
+    }
+
+    fn has_changed_health(&self) -> bool {
+        self.checkpoint_version.is_some()
+    }
+
     fn sentence(&self, tense: Tense) -> String {
         let checkpoint = match self.checkpoint_version {
             Some(version) => format!(
                 "{} a checkpoint of version {version}.",
                 tense.verb("Wrote", "write")
             ),
-            None => "No checkpoint was due.".to_owned(),
+            None => "No checkpoint was needed.".to_owned(),
         };
         let files = match tense {
             Tense::Done => self.deleted_files,
@@ -125,8 +137,10 @@ impl Output for CheckpointLogResult {
     }
 
     fn drop_detail(&mut self, detail: Detail) {
-        if detail == Detail::LongText {
-            drop_first([&mut self.report_location]);
+        match detail {
+            Detail::KeptByReason => {}
+            Detail::LongText => drop_first([&mut self.report_location]),
+            Detail::MinorCounts => self.next_due_time = None,
         }
     }
 }

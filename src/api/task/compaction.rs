@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -165,6 +166,10 @@ pub struct RewriteDataFilesResult {
     pub conflicted_groups: i64,
     /// The number of groups that could not be rewritten because of an error.
     pub failed_groups: i64,
+    /// The time from which there may be more to compact, because work is left over or a partition
+    /// becomes idle. It is at most 30 days ahead.
+    #[serde(skip_serializing_if = "is_default")]
+    pub next_due_time: Option<Time>,
     /// The reason why the task was skipped, if it was.
     #[serde(skip_serializing_if = "is_default")]
     pub skipped: Option<String>,
@@ -303,6 +308,18 @@ impl Output for RewriteDataFilesResult {
 
     fn skip_reason(&self) -> Option<&String> {
         self.skipped.as_ref()
+    }
+
+    fn next_due_time(&self) -> Option<&Time> {
+        self.next_due_time.as_ref()
+    }
+
+    fn added_versions(&self) -> i64 {
+        self.commits
+    }
+
+    fn has_changed_health(&self) -> bool {
+        self.commits > 0
     }
 
     fn sentence(&self, tense: Tense) -> String {

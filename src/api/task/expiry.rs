@@ -153,6 +153,10 @@ pub struct ExpireSnapshotsResult {
     /// The location of the report, which names the expired snapshots and has a line for each file.
     #[serde(skip_serializing_if = "is_default")]
     pub report_location: Option<String>,
+    /// The time when another snapshot, ref or batch in the trash comes due. It is at most 30 days
+    /// ahead.
+    #[serde(skip_serializing_if = "is_default")]
+    pub next_due_time: Option<Time>,
     /// The reason why the task was skipped, if it was.
     #[serde(skip_serializing_if = "is_default")]
     pub skipped: Option<String>,
@@ -245,6 +249,14 @@ impl Output for ExpireSnapshotsResult {
         self.report_location.as_ref()
     }
 
+    fn next_due_time(&self) -> Option<&Time> {
+        self.next_due_time.as_ref()
+    }
+
+    fn added_versions(&self) -> i64 {
+        i64::from(self.expired_snapshots > 0 || self.removed_refs > 0)
+    }
+
     fn sentence(&self, tense: Tense) -> String {
         let expired = tense.verb("Expired", "expire");
         let mut sentences = vec![format!(
@@ -303,6 +315,7 @@ impl Output for ExpireSnapshotsResult {
                 self.trashed_files = 0;
                 self.trashed_bytes = 0;
                 self.trash_due_time = None;
+                self.next_due_time = None;
                 self.emptied_files = 0;
                 self.retention_extended_by.clear();
                 self.snapshots_kept_for_writers = 0;

@@ -88,6 +88,14 @@ impl Output for RewriteManifestsResult {
         self.skipped.as_ref()
     }
 
+    fn added_versions(&self) -> i64 {
+        i64::from(self.rewritten_manifests > 0)
+    }
+
+    fn has_changed_health(&self) -> bool {
+        self.rewritten_manifests > 0
+    }
+
     fn sentence(&self, tense: Tense) -> String {
         format!(
             "{} {} into {}.",

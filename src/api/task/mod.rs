@@ -296,6 +296,12 @@ impl Task {
         specs.next().is_none().then_some(first)
     }
 
+    /// Returns the field name of the task, such as `expireSnapshots`.
+    pub(crate) fn name(&self) -> Option<&'static str> {
+        let mut fields = self.fields().into_iter();
+        fields.find_map(|(name, spec)| spec.map(|_| name))
+    }
+
     /// Records the problems of this task, which is at `path` in its resource.
     pub(crate) fn validate(&self, path: &str, problems: &mut Problems) {
         problems.require(self.spec().is_some(), path, EXACTLY_ONE_ADVICE);
@@ -329,6 +335,18 @@ impl TaskSpec<'_> {
             Self::RewriteManifests(spec) => spec.effects(),
             Self::CheckpointLog(spec) => spec.effects(),
         }
+    }
+
+    /// Returns whether a commit of the task `later` can give this task more work. If it is not
+    /// known to be harmless, it can.
+    pub fn gets_work_from(self, later: TaskSpec<'_>) -> bool {
+        !matches!(
+            (self, later),
+            (
+                Self::RewriteDataFiles(_),
+                TaskSpec::RewriteManifests(_) | TaskSpec::ExpireSnapshots(_)
+            ) | (Self::RewriteManifests(_), TaskSpec::ExpireSnapshots(_))
+        )
     }
 
     fn problems(self) -> Problems {

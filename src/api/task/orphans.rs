@@ -169,6 +169,10 @@ pub struct DeleteOrphanFilesResult {
     /// The location of the report, which has a line for each unreferenced file.
     #[serde(skip_serializing_if = "is_default")]
     pub report_location: Option<String>,
+    /// The time when a kept file, a file that a Delta log has removed, or a batch in the trash
+    /// comes due. It is at most 30 days ahead.
+    #[serde(skip_serializing_if = "is_default")]
+    pub next_due_time: Option<Time>,
     /// The reason why the task was skipped, if it was.
     #[serde(skip_serializing_if = "is_default")]
     pub skipped: Option<String>,
@@ -276,6 +280,10 @@ impl Output for DeleteOrphanFilesResult {
         self.report_location.as_ref()
     }
 
+    fn next_due_time(&self) -> Option<&Time> {
+        self.next_due_time.as_ref()
+    }
+
     fn sentence(&self, tense: Tense) -> String {
         let is_all_trashed = self.trashed_files > 0 && self.trashed_files == self.deleted_files;
         let deleted = tense.verb(if is_all_trashed { "Trashed" } else { "Deleted" }, "delete");
@@ -346,6 +354,7 @@ impl Output for DeleteOrphanFilesResult {
                 self.trashed_files = 0;
                 self.trashed_bytes = 0;
                 self.trash_due_time = None;
+                self.next_due_time = None;
                 self.change_data_files = None;
             }
         }

@@ -1,5 +1,7 @@
 //! What each task's spec file provides: [`Spec`] for its options, and [`Output`] for its result.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
 use super::effects::Effects;
 use crate::api::Failure;
 use crate::api::problems::Problems;
@@ -51,6 +53,23 @@ pub trait Output {
 
     fn report_location(&self) -> Option<&String> {
         None
+    }
+
+    /// Returns when the task has work again although the table does not change. A task whose work
+    /// depends only on the table's version has no such time.
+    fn next_due_time(&self) -> Option<&Time> {
+        None
+    }
+
+    /// Returns how many versions the task has added to its table. A number that is too low causes
+    /// one needless run, but one that is too high would hide another writer's commit.
+    fn added_versions(&self) -> i64 {
+        0
+    }
+
+    /// Returns whether the task has changed something that the `Healthy` condition depends on.
+    fn has_changed_health(&self) -> bool {
+        false
     }
 
     /// Returns the task's part of the message in the run's `Succeeded` condition.

@@ -35,7 +35,7 @@ pub enum Command {
     Run(RunArguments),
     /// Print the log of a run, or of a Table's latest run
     Logs(LogsArguments),
-    /// Pause all deletion, including in Jobs that are already running
+    /// Pause all deletion, or with -n that of one team, including in running Jobs
     Pause(PauseArguments),
     /// Allow deletion again after a pause
     Resume(ResumeArguments),
@@ -44,7 +44,7 @@ pub enum Command {
 #[derive(Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct ConnectionArguments {
-    /// The namespace to use; for pause and resume, the namespace in which the operator runs
+    /// The namespace to use; for pause and resume, a team's namespace or the operator's own
     #[arg(short, long, global = true, value_parser = parse_name)]
     pub namespace: Option<String>,
     /// The kubeconfig context to use
@@ -77,7 +77,7 @@ pub struct StatusArguments {
 #[derive(Args)]
 pub struct RunArguments {
     /// A policy to run on all of its Tables, or a Table to use with --policy or --task
-    #[arg(value_name = "policy/NAME|table/NAME", value_parser = parse_target)]
+    #[arg(value_name = "policy/NAME|clusterpolicy/NAME|table/NAME", value_parser = parse_target)]
     pub target: Target,
     /// Run this policy's tasks on the Table
     #[arg(long, value_name = "NAME", value_parser = parse_name, conflicts_with = "tasks")]
@@ -86,6 +86,9 @@ pub struct RunArguments {
     /// may be repeated
     #[arg(long = "task", value_name = "TASK")]
     pub tasks: Vec<String>,
+    /// Run the policy only on the Tables whose last run failed
+    #[arg(long, conflicts_with_all = ["policy", "tasks"])]
+    pub failed: bool,
     /// Report what would happen, without changing any table
     #[arg(long)]
     pub dry_run: bool,
@@ -142,6 +145,7 @@ pub struct ResumeArguments {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Target {
     Policy(String),
+    ClusterPolicy(String),
     Table(String),
     Run(String),
 }
@@ -151,6 +155,10 @@ fn parse_target(text: &str) -> Result<Target, String> {
     let (kind, rest) = text.split_once('/').unwrap_or_default();
     let make_target = match kind.to_ascii_lowercase().trim_end_matches(".lakewarden.io") {
         "policy" | "lwpolicy" | "maintenancepolicy" | "maintenancepolicies" => Target::Policy,
+        "clusterpolicy"
+        | "lwclusterpolicy"
+        | "clustermaintenancepolicy"
+        | "clustermaintenancepolicies" => Target::ClusterPolicy,
         "table" | "lwtable" | "tables" => Target::Table,
         "run" | "lwrun" | "maintenancerun" | "maintenanceruns" => Target::Run,
         _ => return Err("specify a kind and a name, such as table/orders".to_owned()),

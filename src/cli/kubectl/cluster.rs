@@ -157,6 +157,11 @@ impl Cluster {
             (FORBIDDEN, _) if message.contains(" cannot ") => CommandError::Failed(format!(
                 "{message}. Check -n, or ask an administrator for that permission."
             )),
+            (NOT_FOUND, Some(details)) if details.kind.starts_with("cluster") => {
+                CommandError::invalid(format!(
+                    "{message}. `kubectl get lwclusterpolicy` lists the existing ones."
+                ))
+            }
             (NOT_FOUND, Some(details)) => CommandError::invalid(format!(
                 "{message} in the namespace {namespace}. `kubectl get {} -A` lists the existing \
                  ones.",

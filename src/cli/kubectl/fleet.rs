@@ -2,17 +2,22 @@
 //!
 //! These types are also the command's JSON output, so their field names are public.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-use kube::ResourceExt;
+use kube::api::ListParams;
+use kube::{Api, Resource, ResourceExt};
 use serde::Serialize;
 
-use super::cluster::{Cluster, Kind};
-use super::operators::{self, Operator};
-use crate::api::condition::{self, COMMITTED, DISCOVERED, READY, REPLICATED};
+use super::cluster::Cluster;
+use super::operators::{self, Operator, Pause};
+use crate::api::condition::{self, COMMITTED, DISCOVERED, HEALTHY, READY, REPLICATED};
 use crate::api::selection::Selection;
-use crate::api::{Catalog, MaintenancePolicy, MaintenanceRun, Reason, Table};
+use crate::api::{
+    Catalog, ClusterMaintenancePolicy, GoverningPolicy, MaintenancePolicy, MaintenancePolicyStatus,
+    MaintenanceRun, Policy, PolicyKind, Reason, Table, TableHealth,
+};
 use crate::cli::CommandError;
 
 /// If a policy's scheduled time is this far in the past, the operator is probably not running.
@@ -26,7 +31,19 @@ pub struct Fleet {
     /// The problems, sorted by [`Problem::priority`] and then by reason.
     #[serde(rename = "trouble")]
     pub problems: Vec<Problem>,
+    /// The Tables that maintenance would improve, with the worst first.
+    pub unhealthy: Vec<UnhealthyTable>,
     pub namespaces: BTreeMap<String, Counts>,
+    /// The pauses that apply to one namespace each, as far as they can be read.
+    #[serde(rename = "pausedNamespaces")]
+    pub paused_namespaces: BTreeMap<String, Pause>,
+}
+
+#[derive(Serialize)]
+pub struct UnhealthyTable {
+    #[serde(flatten)]
+    pub problem: Problem,
+    pub health: TableHealth,
 }
 
 /// A problem with one resource.
@@ -44,12 +61,16 @@ pub struct Problem {
 #[serde(rename_all = "camelCase")]
 pub struct Counts {
     pub tables: usize,
-    pub healthy: usize,
+    /// The number of Tables that are neither troubled nor pending, including the unhealthy ones.
+    #[serde(rename = "healthy")]
+    pub untroubled: usize,
+    /// The number of Tables whose `Healthy` condition is false, whether or not they are troubled.
+    pub unhealthy: usize,
     pub troubled: usize,
     /// The number of Tables that have not been surveyed yet.
     pub pending: usize,
     /// The number of Tables that no policy selects, other than suspended and dry-run policies.
-    /// These Tables are also counted as healthy, troubled or pending.
+    /// These Tables are also counted as untroubled, troubled or pending.
     pub unmaintained: usize,
     pub running: usize,
     pub queued: usize,
@@ -57,7 +78,12 @@ pub struct Counts {
 }
 
 impl Problem {
-    fn new<K: Kind>(object: &K, reason: &str, message: String, since: &Time) -> Self {
+    fn new<K: Resource<DynamicType = ()>>(
+        object: &K,
+        reason: &str,
+        message: String,
+        since: &Time,
+    ) -> Self {
         let kind = K::kind(&()).into();
         let namespace = object.namespace().unwrap_or_default();
         Self {
@@ -70,7 +96,7 @@ impl Problem {
         }
     }
 
-    fn from_condition(object: &impl Kind, condition: &Condition) -> Self {
+    fn from_condition(object: &impl Resource<DynamicType = ()>, condition: &Condition) -> Self {
         Self::new(
             object,
             &condition.reason,
@@ -80,7 +106,11 @@ impl Problem {
     }
 
     /// Returns a problem if the condition of the type `kind` is `False`.
-    fn if_false(object: &impl Kind, conditions: &[Condition], kind: &str) -> Option<Self> {
+    fn if_false(
+        object: &impl Resource<DynamicType = ()>,
+        conditions: &[Condition],
+        kind: &str,
+    ) -> Option<Self> {
         condition::find(conditions, kind)
             .filter(|found| found.status == "False")
             .map(|found| Self::from_condition(object, found))
@@ -89,7 +119,13 @@ impl Problem {
     /// Returns a sort key. Unknown commit states come first. Then the kinds are ordered so that a
     /// cause, such as a broken Catalog, comes before its effects on Tables.
     fn priority(&self) -> (bool, Option<usize>) {
-        let kinds = ["Catalog", "MaintenancePolicy", "MaintenanceRun", "Table"];
+        let kinds = [
+            "Catalog",
+            "ClusterMaintenancePolicy",
+            "MaintenancePolicy",
+            "MaintenanceRun",
+            "Table",
+        ];
         (
             Reason::from_name(&self.reason) != Some(Reason::CommitStateUnknown),
             kinds.iter().position(|kind| *kind == self.kind),
@@ -112,14 +148,19 @@ impl Fleet {
         let policies: Vec<MaintenancePolicy> = cluster.list(namespace, None, Some).await?;
         let selections: Vec<_> = policies
             .iter()
-            .filter_map(|policy| Some((policy, Selection::of(policy).ok()?)))
+            .filter_map(|policy| {
+                let policy = Policy::from(policy);
+                Selection::of(&policy)
+                    .ok()
+                    .map(|selection| (policy, selection))
+            })
             .collect();
         // Each Table is counted as it arrives, so that the Tables are never all in memory.
         let count_table = |table: Table| {
             let selecting_policies: Vec<_> = selections
                 .iter()
                 .filter(|(_, selection)| selection.selects(&table))
-                .map(|(policy, _)| *policy)
+                .map(|(policy, _)| policy)
                 .collect();
             fleet.add_table(&table, &selecting_policies);
             listed_tables.insert((table.namespace(), table.name_any()));
@@ -140,7 +181,9 @@ impl Fleet {
             }
         }
         let catalog_problems = catalogs.iter().filter_map(catalog_problem);
-        let policy_problems = policies.iter().filter_map(policy_problem);
+        let policy_problems = policies
+            .iter()
+            .filter_map(|policy| policy_problem(policy, policy.status.as_ref()?));
         for problem in catalog_problems.chain(policy_problems) {
             if labels.is_none() || fleet.namespaces.contains_key(&problem.namespace) {
                 fleet
@@ -150,13 +193,33 @@ impl Fleet {
                 fleet.problems.push(problem);
             }
         }
+        // A team member may not be allowed to read these, and their Tables show the effects anyway.
+        let cluster_policies = Api::<ClusterMaintenancePolicy>::all(cluster.client.clone());
+        if namespace.is_none()
+            && labels.is_none()
+            && let Ok(policies) = cluster_policies.list(&ListParams::default()).await
+        {
+            let problems = policies
+                .iter()
+                .filter_map(|policy| policy_problem(policy, policy.status.as_ref()?));
+            fleet.problems.extend(problems);
+        }
+        fleet.paused_namespaces = operators::read_pauses(cluster, namespace)
+            .await
+            .unwrap_or_default();
+        for operator in operators.iter().flatten() {
+            fleet.paused_namespaces.remove(&operator.namespace);
+        }
+        fleet
+            .unhealthy
+            .sort_by_key(|table| Reverse(table.health.excess_files));
         fleet
             .problems
             .sort_by_cached_key(|problem| (problem.priority(), problem.reason.clone()));
         Ok(Self { operators, ..fleet })
     }
 
-    fn add_table(&mut self, table: &Table, policies: &[&MaintenancePolicy]) {
+    fn add_table(&mut self, table: &Table, policies: &[&Policy]) {
         let counts = self
             .namespaces
             .entry(table.namespace().unwrap_or_default())
@@ -165,7 +228,15 @@ impl Fleet {
         counts.tables += 1;
         let is_maintained = policies
             .iter()
-            .any(|policy| !policy.spec.suspend && !policy.spec.dry_run);
+            .any(|policy| !policy.spec.suspend && !policy.spec.dry_run)
+            || cluster_policies_of(table).any(|governing| !governing.suspended);
+        if let Some(status) = status
+            && let Some(problem) = Problem::if_false(table, &status.conditions, HEALTHY)
+        {
+            counts.unhealthy += 1;
+            let health = status.health.clone().unwrap_or_default();
+            self.unhealthy.push(UnhealthyTable { problem, health });
+        }
         if !is_maintained {
             counts.unmaintained += 1;
         }
@@ -180,7 +251,7 @@ impl Fleet {
         {
             counts.pending += 1;
         } else {
-            counts.healthy += 1;
+            counts.untroubled += 1;
         }
     }
 
@@ -215,6 +286,14 @@ async fn read_operators(
     Ok(operators)
 }
 
+/// Returns the cluster policies that have a task on the Table.
+fn cluster_policies_of(table: &Table) -> impl Iterator<Item = &GoverningPolicy> {
+    let governing = table.status.iter().flat_map(|status| &status.governed_by);
+    governing.filter(|policy| {
+        policy.kind == PolicyKind::ClusterMaintenancePolicy && !policy.tasks.is_empty()
+    })
+}
+
 fn catalog_problem(catalog: &Catalog) -> Option<Problem> {
     let conditions = &catalog.status.as_ref()?.conditions;
     [READY, DISCOVERED]
@@ -223,8 +302,10 @@ fn catalog_problem(catalog: &Catalog) -> Option<Problem> {
 }
 
 /// Ignores the `Degraded` condition, because the failed runs are reported for each Table.
-fn policy_problem(policy: &MaintenancePolicy) -> Option<Problem> {
-    let status = policy.status.as_ref()?;
+fn policy_problem(
+    policy: &impl Resource<DynamicType = ()>,
+    status: &MaintenancePolicyStatus,
+) -> Option<Problem> {
     if let Some(not_ready) = Problem::if_false(policy, &status.conditions, READY) {
         return Some(not_ready);
     }
@@ -242,7 +323,7 @@ fn policy_problem(policy: &MaintenancePolicy) -> Option<Problem> {
 }
 
 /// Returns the Table's most serious problem. `policies` are the policies that select it.
-fn table_problem(table: &Table, policies: &[&MaintenancePolicy]) -> Option<Problem> {
+fn table_problem(table: &Table, policies: &[&Policy]) -> Option<Problem> {
     let status = table.status.as_ref()?;
     let has_unsettled_commit = table.open_commits().next().is_some();
     if has_unsettled_commit && let Some(committed) = condition::find(&status.conditions, COMMITTED)
@@ -254,11 +335,13 @@ fn table_problem(table: &Table, policies: &[&MaintenancePolicy]) -> Option<Probl
     }
     // The last run of each policy is checked, so that one policy's success does not hide another's
     // failure.
-    let last_runs_of_policies = policies
-        .iter()
-        .filter_map(|policy| table.policy_record(&policy.name_any())?.last_run.as_ref());
-    let mut last_runs = status.last_run.iter().chain(last_runs_of_policies);
-    if let Some(run) = last_runs.find(|run| !run.succeeded) {
+    let references = policies.iter().map(|policy| policy.reference());
+    let failures_of_policies = references
+        .chain(cluster_policies_of(table).map(GoverningPolicy::policy))
+        .filter_map(|policy| table.policy_record(policy)?.failed_run());
+    let last_run = status.last_run.iter();
+    let last_failure = last_run.filter(|run| !run.succeeded && !run.is_window_closed());
+    if let Some(run) = last_failure.chain(failures_of_policies).next() {
         let message = format!("The run {} failed.", run.name);
         return Some(Problem::new(
             table,

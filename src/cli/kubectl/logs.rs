@@ -23,7 +23,7 @@ pub async fn logs(cluster: &Cluster, arguments: &LogsArguments) -> Result<(), Co
     let name = match &arguments.target {
         Target::Run(name) => name.clone(),
         Target::Table(table) => find_latest_run(cluster, table).await?,
-        Target::Policy(_) => {
+        Target::Policy(_) | Target::ClusterPolicy(_) => {
             return Err(CommandError::invalid(
                 "a policy has a separate run for each Table. Specify table/NAME or run/NAME.",
             ));

@@ -1,10 +1,13 @@
-//! Finds the operators' Deployments. Each operator looks for the pause ConfigMap in its own
-//! namespace.
+//! Finds the operators' Deployments and the pause ConfigMaps. One in an operator's own namespace
+//! pauses everything that the operator watches.
+
+use std::collections::BTreeMap;
 
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
+use kube::api::ListParams;
 use serde::Serialize;
 
 use super::cluster::Cluster;
@@ -107,4 +110,19 @@ pub async fn find(
     cluster
         .list(namespace, Some(LABEL), Operator::from_deployment)
         .await
+}
+
+/// Returns the pause of one namespace, or those of all namespaces, by the namespace's name.
+pub async fn read_pauses(
+    cluster: &Cluster,
+    namespace: Option<&str>,
+) -> Result<BTreeMap<String, Pause>, CommandError> {
+    let only_pause = ListParams::default().fields(&format!("metadata.name={PAUSE_CONFIG_MAP}"));
+    let listed = cluster
+        .api_in::<ConfigMap>(namespace)
+        .list(&only_pause)
+        .await;
+    let maps = listed.map_err(|error| cluster.explain_error(error))?;
+    let by_namespace = |map: ConfigMap| (map.namespace().unwrap_or_default(), map.into());
+    Ok(maps.into_iter().map(by_namespace).collect())
 }

@@ -9,19 +9,23 @@ use std::time::SystemTime;
 
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{ApiResource, DynamicObject, Patch, PatchParams, PostParams};
-use kube::{Api, ResourceExt};
+use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::arguments::{RunArguments, Target};
-use super::cluster::{Cluster, Kind};
+use super::cluster::Cluster;
 use super::wait::RunWatcher;
 use super::{pluralise, print_note};
-use crate::api::names::{self, POLICY_LABEL, REQUESTED_AT_ANNOTATION, TABLE_LABEL};
-use crate::api::other_policies::{OtherPolicies, constrains};
-use crate::api::selection::Selection;
+use crate::api::names::{
+    self, REQUESTED_AT_ANNOTATION, REQUESTED_FAILED_AT_ANNOTATION, TABLE_LABEL,
+};
+use crate::api::namespace_policies::NamespacePolicies;
+use crate::api::other_policies::OtherPolicies;
+use crate::api::selection::{RunRound, Selection};
 use crate::api::{
-    LocalRef, MaintenancePolicy, MaintenanceRun, MaintenanceRunSpec, Table, Task, validate,
+    ClusterMaintenancePolicy, LocalRef, MaintenancePolicy, MaintenanceRun, MaintenanceRunSpec,
+    Policy, PolicyKind, PolicyRecord, RunWhen, Table, Task, validate,
 };
 use crate::cli::{CommandError, output, print};
 
@@ -36,12 +40,30 @@ pub async fn run(cluster: &Cluster, arguments: &RunArguments) -> Result<(), Comm
     ) {
         (Target::Policy(name), None, []) => {
             let policy = read_policy(cluster, name, arguments.dry_run).await?;
-            let tables = selected_tables(cluster, &policy, arguments.selector.as_deref()).await?;
+            let mut tables =
+                selected_tables(cluster, &policy, arguments.selector.as_deref()).await?;
+            if arguments.failed {
+                tables.retain(|table| {
+                    let record = table.policy_record(policy.reference());
+                    record.and_then(PolicyRecord::failed_run).is_some()
+                });
+                if tables.is_empty() {
+                    print_note(&format!(
+                        "The policy {name} has no Table whose last run failed."
+                    ));
+                    return print(&output::list::<Value>(&[], arguments.output, |_| {
+                        String::new()
+                    })?);
+                }
+            }
             if !arguments.dry_run {
                 let table_names = tables.iter().map(Table::name_any).collect();
-                return request_policy_run(cluster, name, table_names, arguments).await;
+                return request_policy_run(cluster, &policy, table_names, arguments).await;
             }
             draft_runs(cluster, &policy, &tables).await?
+        }
+        (Target::ClusterPolicy(name), None, []) => {
+            return request_cluster_policy_run(cluster, name, arguments).await;
         }
         (Target::Table(name), Some(policy), _) => {
             let table = cluster.get(name).await?;
@@ -53,7 +75,7 @@ pub async fn run(cluster: &Cluster, arguments: &RunArguments) -> Result<(), Comm
                 return Err(CommandError::invalid(format!(
                     "the policy {} does not select the Table {name}. Change the policy, or \
                      specify the tasks with --task.",
-                    policy.name_any()
+                    policy.reference()
                 )));
             }
             draft_runs(cluster, &policy, &[table]).await?
@@ -80,7 +102,7 @@ pub async fn run(cluster: &Cluster, arguments: &RunArguments) -> Result<(), Comm
                 "specify what to run on the Table with --policy or --task",
             ));
         }
-        (Target::Policy(_), ..) => {
+        (Target::Policy(_) | Target::ClusterPolicy(_), ..) => {
             return Err(CommandError::invalid(
                 "--policy and --task can only be used with table/NAME, because a policy has its \
                  own tasks",
@@ -126,11 +148,7 @@ fn parse_task(text: &str) -> Result<Task, String> {
 
 /// Reads and validates a policy. Fails if it has a field that this version does not know, or if it
 /// is suspended and this is not a dry run.
-async fn read_policy(
-    cluster: &Cluster,
-    name: &str,
-    dry_run: bool,
-) -> Result<MaintenancePolicy, CommandError> {
+async fn read_policy(cluster: &Cluster, name: &str, dry_run: bool) -> Result<Policy, CommandError> {
     let kind = ApiResource::erase::<MaintenancePolicy>(&());
     let api =
         Api::<DynamicObject>::namespaced_with(cluster.client.clone(), cluster.namespace(), &kind);
@@ -148,11 +166,11 @@ async fn read_policy(
             "the policy {name}: {error}. Use a plugin of the same version as the operator."
         ))
     })?;
-    let policy = MaintenancePolicy {
+    let policy = Policy::from(&MaintenancePolicy {
         metadata: found.metadata,
         spec,
         status: None,
-    };
+    });
     validate::policy(&policy).into_result().map_err(|failure| {
         CommandError::invalid(format!("the policy {name}: {}", failure.message))
     })?;
@@ -169,7 +187,7 @@ async fn read_policy(
 /// Returns the Tables that the policy selects and that match `labels`. Fails if there are none.
 async fn selected_tables(
     cluster: &Cluster,
-    policy: &MaintenancePolicy,
+    policy: &Policy,
     labels: Option<&str>,
 ) -> Result<Vec<Table>, CommandError> {
     let selection = Selection::of(policy).map_err(CommandError::invalid)?;
@@ -178,7 +196,7 @@ async fn selected_tables(
         .list(Some(cluster.namespace()), labels, if_selected)
         .await?;
     if tables.is_empty() {
-        let name = policy.name_any();
+        let name = policy.reference();
         let also = if labels.is_some() {
             ", and the -l flag"
         } else {
@@ -196,58 +214,135 @@ async fn selected_tables(
 /// other policies that select its table.
 async fn draft_runs(
     cluster: &Cluster,
-    policy: &MaintenancePolicy,
+    policy: &Policy,
     tables: &[Table],
 ) -> Result<Vec<MaintenanceRun>, CommandError> {
     let namespace = Some(cluster.namespace());
-    let if_constraining = |other: MaintenancePolicy| constrains(&other, policy).then_some(other);
-    let policies = cluster.list(namespace, None, if_constraining).await?;
-    let all_tables: Vec<Table> = if policies.is_empty() {
-        Vec::new()
-    } else {
-        cluster.list(namespace, None, Some).await?
-    };
+    let all_tables: Vec<Table> = cluster.list(namespace, None, Some).await?;
+    let to_policy = |other: MaintenancePolicy| Some(Policy::from(&other));
+    let mut policies = cluster.list(namespace, None, to_policy).await?;
+    policies.extend(read_cluster_policies(cluster, &all_tables).await?);
+    let policies = NamespacePolicies::new(cluster.namespace(), None, policies);
     let others = OtherPolicies::of(policy, &policies, &all_tables, SystemTime::now());
     for conflict in others.conflicts(tables) {
         print_note(&conflict.message);
     }
     Ok(tables
         .iter()
-        .map(|table| others.run_for(table, ""))
+        .map(|table| others.run_for(table, RunRound::default()))
         .collect())
 }
 
-/// Asks the operator to run a policy now, by setting the policy's `requestedAt` annotation.
-async fn request_policy_run(
+/// Reads the cluster policies that the statuses of these Tables name. A user needs no right outside
+/// the namespace unless there are some.
+async fn read_cluster_policies(
+    cluster: &Cluster,
+    tables: &[Table],
+) -> Result<Vec<Policy>, CommandError> {
+    let statuses = tables.iter().filter_map(|table| table.status.as_ref());
+    let names: BTreeSet<&str> = statuses
+        .flat_map(|status| &status.governed_by)
+        .filter(|governing| governing.kind == PolicyKind::ClusterMaintenancePolicy)
+        .map(|governing| governing.name.as_str())
+        .collect();
+    let api = Api::<ClusterMaintenancePolicy>::all(cluster.client.clone());
+    let mut policies = Vec::new();
+    for name in names {
+        let found = api.get_opt(name).await.map_err(|error| {
+            CommandError::Failed(format!(
+                "no run was created, because the retention of the cluster policy {name} applies \
+                 and cannot be read: {}",
+                cluster.explain_error(error)
+            ))
+        })?;
+        policies.extend(found.as_ref().map(Policy::from));
+    }
+    Ok(policies)
+}
+
+/// Returns the patch that requests a round.
+fn request_patch(arguments: &RunArguments) -> Patch<Value> {
+    let annotation = if arguments.failed {
+        REQUESTED_FAILED_AT_ANNOTATION
+    } else {
+        REQUESTED_AT_ANNOTATION
+    };
+    let annotations = json!({annotation: Timestamp::now().to_string()});
+    Patch::Merge(json!({"metadata": {"annotations": annotations}}))
+}
+
+async fn request_cluster_policy_run(
     cluster: &Cluster,
     name: &str,
+    arguments: &RunArguments,
+) -> Result<(), CommandError> {
+    if arguments.dry_run || arguments.wait {
+        return Err(CommandError::invalid(
+            "--dry-run and --wait cannot be used with a cluster policy. Set its spec.dryRun, and \
+             follow it with `kubectl lakewarden status -A`.",
+        ));
+    }
+    let api = Api::<ClusterMaintenancePolicy>::all(cluster.client.clone());
+    let found = api.get(name).await;
+    if found
+        .map_err(|error| cluster.explain_error(error))?
+        .spec
+        .policy
+        .suspend
+    {
+        return Err(CommandError::Failed(format!(
+            "the cluster policy {name} is suspended. Set its spec.suspend to false."
+        )));
+    }
+    let patched = api
+        .patch(name, &PatchParams::default(), &request_patch(arguments))
+        .await;
+    let policy = patched.map_err(|error| cluster.explain_error(error))?;
+    print(&output::list(&[policy], arguments.output, |policies| {
+        render_confirmations(policies, "requested")
+    })?)
+}
+
+/// Asks the operator to run a policy now, by setting an annotation on the policy.
+async fn request_policy_run(
+    cluster: &Cluster,
+    policy: &Policy,
     tables: BTreeSet<String>,
     arguments: &RunArguments,
 ) -> Result<(), CommandError> {
-    let labels = format!("{POLICY_LABEL}={}", names::label_value(name));
+    let name = policy.reference().name;
+    let (label, value) = policy.run_label();
     let watch = if arguments.wait {
-        Some(RunWatcher::start(cluster, labels).await?)
+        Some(RunWatcher::start(cluster, format!("{label}={value}")).await?)
     } else {
         None
     };
-    let annotations = json!({REQUESTED_AT_ANNOTATION: Timestamp::now().to_string()});
-    let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
     let patched = cluster
         .api::<MaintenancePolicy>()
-        .patch(name, &PatchParams::default(), &patch)
+        .patch(name, &PatchParams::default(), &request_patch(arguments))
         .await;
     let policy = patched.map_err(|error| cluster.explain_error(error))?;
+    let skips_tables = policy.spec.run_when == RunWhen::Needed && !arguments.failed;
+    let need_note = if skips_tables {
+        " It skips those that need nothing."
+    } else {
+        ""
+    };
     let dry_run_note = if policy.spec.dry_run {
         " The policy sets spec.dryRun, so nothing will change."
     } else {
         ""
     };
     print_note(&format!(
-        "Asked the policy {name} to run on {}.{dry_run_note}",
+        "Asked the policy {name} to run on {}.{need_note}{dry_run_note}",
         pluralise(tables.len(), "Table")
     ));
     match watch {
-        Some(watch) => watch.wait_for_policy(name, tables, arguments).await,
+        Some(watch) => {
+            watch
+                .wait_for_policy(name, tables, skips_tables, arguments)
+                .await
+        }
         None => print(&output::list(&[policy], arguments.output, |policies| {
             render_confirmations(policies, "requested")
         })?),
@@ -312,7 +407,7 @@ async fn create_runs(
 }
 
 /// Returns one line for each object, in the form in which kubectl confirms a change.
-fn render_confirmations<K: Kind>(objects: &[K], verb: &str) -> String {
+fn render_confirmations<K: Resource<DynamicType = ()>>(objects: &[K], verb: &str) -> String {
     let kind = format!("{}.{}", K::kind(&()).to_lowercase(), K::group(&()));
     objects
         .iter()

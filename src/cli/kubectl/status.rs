@@ -7,8 +7,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::arguments::StatusArguments;
 use super::cluster::Cluster;
-use super::fleet::{Counts, Fleet, Problem};
-use super::operators::Operator;
+use super::fleet::{Counts, Fleet, Problem, UnhealthyTable};
+use super::operators::{Operator, Pause};
 use super::pluralise;
 use crate::api::condition;
 use crate::cli::{CommandError, output, print};
@@ -19,6 +19,8 @@ use crate::common::text::shorten;
 const MAX_SIMILAR_PROBLEMS: usize = 3;
 /// Without `--all`, the table of namespaces has at most this many rows.
 const MAX_NAMESPACE_ROWS: usize = 10;
+/// Without `--all`, only this many of the unhealthy Tables are shown.
+const MAX_UNHEALTHY_ROWS: usize = 10;
 /// Without `--all`, messages are shortened to this length.
 const MAX_MESSAGE_BYTES: usize = 100;
 
@@ -32,8 +34,10 @@ pub async fn status(cluster: &Cluster, arguments: &StatusArguments) -> Result<()
     print(&output::document(&fleet, arguments.output, || {
         let sections = [
             render_operator_warnings(fleet.operators.as_deref())
+                + &render_namespace_pauses(&fleet)
                 + &render_headline(&fleet, namespace, arguments.selector.is_some()),
             render_problems(&fleet.problems, arguments.all),
+            render_unhealthy(&fleet.unhealthy, arguments.all),
             render_namespaces(&fleet, arguments.all),
         ];
         sections
@@ -66,19 +70,33 @@ fn render_operator_warnings(operators: Option<&[Operator]>) -> String {
             );
         }
         if let Some(pause) = &operator.pause {
-            let reason = pause
-                .reason
-                .as_ref()
-                .map(|reason| format!(": {}", escape(reason)))
-                .unwrap_or_default();
-            let age = format_age(pause.since.as_ref());
-            text += &format!(
-                "PAUSED {age} ago, for the operator {title}{reason}. To resume, run `kubectl \
-                 lakewarden resume`.\n"
-            );
+            text += &render_pause(pause, &format!("for the operator {title}"), "");
         }
     }
     text
+}
+
+fn render_namespace_pauses(fleet: &Fleet) -> String {
+    let line = |(name, pause)| {
+        render_pause(
+            pause,
+            &format!("in the namespace {name}"),
+            &format!(" -n {name}"),
+        )
+    };
+    fleet.paused_namespaces.iter().map(line).collect()
+}
+
+fn render_pause(pause: &Pause, scope: &str, resume_flags: &str) -> String {
+    let reason = pause
+        .reason
+        .as_ref()
+        .map(|reason| format!(": {}", escape(reason)));
+    let reason = reason.unwrap_or_default();
+    let age = format_age(pause.since.as_ref());
+    format!(
+        "PAUSED {age} ago, {scope}{reason}. To resume, run `kubectl lakewarden resume{resume_flags}`.\n"
+    )
 }
 
 fn render_headline(fleet: &Fleet, namespace: Option<&str>, is_filtered: bool) -> String {
@@ -91,11 +109,12 @@ fn render_headline(fleet: &Fleet, namespace: Option<&str>, is_filtered: bool) ->
         (0, Some(_)) => format!("No Tables in {scope}. Use -A to show all namespaces.\n"),
         (0, None) => "No Tables in any namespace.\n".to_owned(),
         (tables, _) => format!(
-            "{} in {scope}: {} in trouble, {} pending, {} healthy. Runs: {} running, {} queued.\n",
+            "{} in {scope}: {} in trouble, {} pending, {} OK. {} unhealthy. Runs: {} running, {} queued.\n",
             pluralise(tables, "Table"),
             sum(|counts| counts.troubled),
             sum(|counts| counts.pending),
-            sum(|counts| counts.healthy),
+            sum(|counts| counts.untroubled),
+            sum(|counts| counts.unhealthy),
             sum(|counts| counts.running),
             sum(|counts| counts.queued),
         ),
@@ -122,10 +141,7 @@ fn render_problems(problems: &[Problem], show_all: bool) -> String {
         };
         let (shown, omitted) = similar.split_at(shown_count);
         for problem in shown {
-            let kind = problem
-                .kind
-                .trim_start_matches("Maintenance")
-                .to_lowercase();
+            let kind = problem.kind.replace("Maintenance", "").to_lowercase();
             rows.push(vec![
                 problem.reason.clone(),
                 problem.namespace.clone(),
@@ -158,6 +174,42 @@ fn render_problems(problems: &[Problem], show_all: bool) -> String {
     )
 }
 
+/// Renders the unhealthy Tables, which must be sorted with the worst first.
+fn render_unhealthy(tables: &[UnhealthyTable], show_all: bool) -> String {
+    if tables.is_empty() {
+        return String::new();
+    }
+    let shown_count = if show_all {
+        tables.len()
+    } else {
+        tables.len().min(MAX_UNHEALTHY_ROWS)
+    };
+    let (shown, omitted) = tables.split_at(shown_count);
+    let row = |UnhealthyTable { problem, health }: &UnhealthyTable| {
+        vec![
+            problem.reason.clone(),
+            problem.namespace.clone(),
+            format!("table/{}", problem.name),
+            health.data_files.to_string(),
+            health.excess_files.to_string(),
+            problem.message.clone(),
+        ]
+    };
+    let header = [
+        "HEALTH",
+        "NAMESPACE",
+        "RESOURCE",
+        "FILES",
+        "EXCESS",
+        "MESSAGE",
+    ];
+    let mut text = output::columns(&header, 3..5, shown.iter().map(row).collect());
+    if !omitted.is_empty() {
+        text += &format!("And {} more. Use --all to list them.\n", omitted.len());
+    }
+    text
+}
+
 /// Renders the counts of each namespace, starting with those that have problems.
 ///
 /// If there are too many, only namespaces with problems get their own row, and the last row sums up
@@ -169,7 +221,9 @@ fn render_namespaces(fleet: &Fleet, show_all: bool) -> String {
         .map(|problem| &problem.namespace)
         .collect();
     let mut sorted: Vec<(&String, &Counts)> = fleet.namespaces.iter().collect();
-    sorted.sort_by_key(|(name, counts)| Reverse((troubled.contains(name), counts.troubled)));
+    sorted.sort_by_key(|(name, counts)| {
+        Reverse((troubled.contains(name), counts.troubled, counts.unhealthy))
+    });
     let shown_count = match sorted.len() {
         0 => return String::new(),
         count if show_all || count <= MAX_NAMESPACE_ROWS => count,
@@ -194,13 +248,14 @@ fn render_namespaces(fleet: &Fleet, show_all: bool) -> String {
         "TABLES",
         "TROUBLE",
         "PENDING",
-        "HEALTHY",
+        "OK",
+        "UNHEALTHY",
         "UNMAINTAINED",
         "RUNNING",
         "QUEUED",
         "LAST SUCCESS",
     ];
-    output::columns(&header, 1..8, rows)
+    output::columns(&header, 1..9, rows)
 }
 
 /// Returns a row with the totals of one or more namespaces.
@@ -218,7 +273,8 @@ fn sum_row(label: String, namespaces: &[&Counts]) -> Vec<String> {
         sum(|counts| counts.tables),
         sum(|counts| counts.troubled),
         sum(|counts| counts.pending),
-        sum(|counts| counts.healthy),
+        sum(|counts| counts.untroubled),
+        sum(|counts| counts.unhealthy),
         sum(|counts| counts.unmaintained),
         sum(|counts| counts.running),
         sum(|counts| counts.queued),

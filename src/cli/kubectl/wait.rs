@@ -14,10 +14,11 @@ use kube::runtime::watcher::{self, Event};
 
 use super::arguments::RunArguments;
 use super::cluster::{Cluster, FORBIDDEN, UNAUTHORIZED};
-use super::{join_first_names, print_note};
+use super::{join_first_names, pluralise, print_note};
 use crate::api::condition::{self, READY};
-use crate::api::names::REQUESTED_AT_ANNOTATION;
+use crate::api::names::{REQUESTED_AT_ANNOTATION, REQUESTED_FAILED_AT_ANNOTATION};
 use crate::api::{MaintenancePolicy, MaintenanceRun};
+use crate::cli::arguments::Format;
 use crate::cli::error::check_runs_succeeded;
 use crate::cli::{CommandError, output, print};
 
@@ -39,12 +40,17 @@ pub struct RunWatcher<'a> {
     events: BoxStream<'static, watcher::Result<Event<MaintenanceRun>>>,
     /// The names of the runs that existed before the request. They are ignored.
     earlier_runs: BTreeSet<String>,
-    /// The first run of each Table since the request, by the Table's name.
+    /// The first run of each Table since the request, or its latest retry, by the Table's name.
     runs: BTreeMap<String, MaintenanceRun>,
     /// The Tables whose run has not finished or does not exist yet.
     pending_tables: BTreeSet<String>,
     /// The Tables whose run was deleted before it finished, or was never created.
     lost_tables: BTreeSet<String>,
+    /// Whether the policy creates no run for a Table that needs nothing.
+    skips_tables: bool,
+    skipped_tables: usize,
+    /// Whether the policy may still create runs, including retries.
+    is_round_open: bool,
 }
 
 impl<'a> RunWatcher<'a> {
@@ -74,6 +80,9 @@ impl<'a> RunWatcher<'a> {
             runs: BTreeMap::new(),
             pending_tables: BTreeSet::new(),
             lost_tables: BTreeSet::new(),
+            skips_tables: false,
+            skipped_tables: 0,
+            is_round_open: false,
         })
     }
 
@@ -96,9 +105,12 @@ impl<'a> RunWatcher<'a> {
         mut self,
         policy: &str,
         tables: BTreeSet<String>,
+        skips_tables: bool,
         arguments: &RunArguments,
     ) -> Result<(), CommandError> {
         self.pending_tables = tables;
+        self.skips_tables = skips_tables;
+        self.is_round_open = true;
         self.wait_and_print(Some(policy), arguments).await
     }
 
@@ -117,7 +129,14 @@ impl<'a> RunWatcher<'a> {
             .into_values()
             .filter(|run| run.succeeded().is_some())
             .collect();
-        if !finished.is_empty() {
+        if self.skipped_tables > 0 {
+            print_note(&format!(
+                "{} got no run.",
+                pluralise(self.skipped_tables, "Table")
+            ));
+        }
+        let has_json_output = !matches!(arguments.output, Format::Table);
+        if !finished.is_empty() || (self.skipped_tables > 0 && has_json_output) {
             print(&output::render(&finished, arguments.output)?)?;
         }
         let problem = match outcome {
@@ -155,6 +174,7 @@ impl<'a> RunWatcher<'a> {
                     // the wait.
                     let found = self.cluster.api::<MaintenancePolicy>().get_opt(name).await;
                     if found.is_ok_and(|found| !found.as_ref().is_some_and(may_create_runs)) {
+                        self.is_round_open = false;
                         self.drop_missing(Missing::NeverCreated).await?;
                         policy = None;
                     }
@@ -195,7 +215,11 @@ impl<'a> RunWatcher<'a> {
         let table = run.spec.table_ref.name.clone();
         let name = run.name_any();
         let previous = self.runs.get(&table);
-        let tracks_another_run = previous.is_some_and(|previous| previous.uid() != run.uid());
+        let tracks_another_run = previous.is_some_and(|previous| {
+            let is_retry = previous.will_be_retried()
+                && run.creation_timestamp() > previous.creation_timestamp();
+            previous.uid() != run.uid() && !is_retry
+        });
         if !self.pending_tables.contains(&table)
             || self.earlier_runs.contains(&name)
             || tracks_another_run
@@ -211,9 +235,12 @@ impl<'a> RunWatcher<'a> {
             print_note(&format!("{name}: {}: {}", summary.reason, summary.message));
         }
         let is_finished = run.succeeded().is_some();
+        let awaits_retry = run.will_be_retried() && self.is_round_open;
         self.runs.insert(table.clone(), run);
         if is_finished {
-            self.pending_tables.remove(&table);
+            if !awaits_retry {
+                self.pending_tables.remove(&table);
+            }
             return None;
         }
         Some(table)
@@ -234,15 +261,20 @@ impl<'a> RunWatcher<'a> {
             })
             .await?;
         for table in &self.pending_tables - &BTreeSet::from_iter(unfinished) {
-            let has_been_seen = self.runs.contains_key(&table);
-            let is_lost = match missing {
-                Missing::Deleted => has_been_seen,
-                // A run that has been seen may have finished and been pruned. The watch will still
-                // deliver its result.
-                Missing::NeverCreated => !has_been_seen,
-            };
-            if is_lost {
-                self.mark_lost(table);
+            let is_finished = self.runs.get(&table).map(|run| run.succeeded().is_some());
+            match (missing, is_finished) {
+                (Missing::Deleted, Some(false)) => self.mark_lost(table),
+                (Missing::Deleted, _) => {}
+                (Missing::NeverCreated, None) if self.skips_tables => {
+                    self.pending_tables.remove(&table);
+                    self.skipped_tables += 1;
+                }
+                (Missing::NeverCreated, None) => self.mark_lost(table),
+                // The round has closed before the retry of this run.
+                (Missing::NeverCreated, Some(true)) => _ = self.pending_tables.remove(&table),
+                // The run may have finished and been pruned. The watch will still deliver its
+                // result.
+                (Missing::NeverCreated, Some(false)) => {}
             }
         }
         Ok(())
@@ -259,9 +291,18 @@ fn may_create_runs(policy: &MaintenancePolicy) -> bool {
     else {
         return true;
     };
-    let request = policy.annotations().get(REQUESTED_AT_ANNOTATION);
-    let is_pending = request.is_some() && request != status.last_handled_requested_at.as_ref();
+    let requests = [
+        (REQUESTED_AT_ANNOTATION, &status.last_handled_requested_at),
+        (
+            REQUESTED_FAILED_AT_ANNOTATION,
+            &status.last_handled_requested_failed_at,
+        ),
+    ];
+    let is_pending = requests.iter().any(|(annotation, last_handled)| {
+        let request = policy.annotations().get(*annotation);
+        request.is_some() && request != last_handled.as_ref()
+    });
     let is_active =
         !policy.spec.suspend && condition::holds(&status.conditions, READY) != Some(false);
-    is_active && (is_pending || status.round.is_some())
+    is_active && (is_pending || status.round.is_some() || status.failed_tables_round.is_some())
 }

@@ -9,7 +9,8 @@ use kube::ResourceExt;
 use kube::api::ObjectMeta;
 
 use super::CommandError;
-use crate::api::{Catalog, MaintenancePolicy, MaintenanceRun, Table};
+use crate::api::namespace_policies::NamespacePolicies;
+use crate::api::{Catalog, MaintenanceRun, Policy, Table};
 
 /// Identifies an object among those of its kind.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,7 +57,10 @@ pub struct Manifests {
     pub secrets: BTreeMap<ObjectKey, BTreeMap<String, String>>,
     /// The `data` field of each ConfigMap.
     pub config_maps: BTreeMap<ObjectKey, serde_yaml::Value>,
-    pub policies: Vec<Sourced<MaintenancePolicy>>,
+    /// The labels of each Namespace, by its name.
+    pub namespace_labels: BTreeMap<String, BTreeMap<String, String>>,
+    /// The policies of both kinds.
+    pub policies: Vec<Sourced<Policy>>,
     pub runs: Vec<Sourced<MaintenanceRun>>,
     /// Whether the manifests include the pause ConfigMap, in any namespace.
     pub is_paused: bool,
@@ -69,6 +73,27 @@ impl Manifests {
     /// The error lists every problem that was found, and not only the first.
     pub fn read(paths: &[PathBuf]) -> Result<Self, CommandError> {
         reader::read(paths).map_err(CommandError::Invalid)
+    }
+
+    /// Returns the policies of each namespace that has a Table, by the namespace's name.
+    pub fn policies_by_namespace(&self) -> BTreeMap<&str, NamespacePolicies> {
+        let mut namespaces = BTreeMap::new();
+        for ObjectKey { namespace, .. } in self.tables.keys() {
+            namespaces.entry(namespace.as_str()).or_insert_with(|| {
+                let labels = self.namespace_labels.get(namespace).cloned();
+                let policies = self.policies.iter().map(|policy| policy.object.clone());
+                NamespacePolicies::new(namespace, labels, policies)
+            });
+        }
+        namespaces
+    }
+
+    pub fn tables_in<'a, 'b>(
+        &'a self,
+        namespace: &'b str,
+    ) -> impl Iterator<Item = &'a Sourced<Table>> + use<'a, 'b> {
+        let tables = self.tables.iter();
+        tables.filter_map(move |(key, table)| (key.namespace == namespace).then_some(table))
     }
 
     /// Returns the Tables whose `catalogRef` refers to this Catalog.

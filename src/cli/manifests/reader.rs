@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::Resource;
 use kube::api::ObjectMeta;
 use serde::Deserialize;
@@ -17,10 +18,20 @@ use crate::api::names::{PAUSE_CONFIG_MAP, is_subdomain};
 use crate::api::problems::Problems;
 use crate::api::properties::{inline, name_without_value};
 use crate::api::validate;
-use crate::api::{API_VERSION, Catalog, MaintenanceRun, Table, Task, known_properties, retention};
+use crate::api::{
+    API_VERSION, Catalog, MaintenancePolicy, MaintenanceRun, Policy, PolicyKind, Table, Task,
+    known_properties, nulls, retention,
+};
 
 const MAX_FILE_BYTES: u64 = 32 << 20;
-const OUR_KINDS: [&str; 4] = ["Catalog", "Table", "MaintenancePolicy", "MaintenanceRun"];
+const OUR_KINDS: [&str; 5] = [
+    "Catalog",
+    "Table",
+    "MaintenancePolicy",
+    "ClusterMaintenancePolicy",
+    "MaintenanceRun",
+];
+const NAMESPACE_SELECTOR: &str = "spec.namespaceSelector";
 
 const MANIFEST_EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 const STANDARD_INPUT: &str = "-";
@@ -41,6 +52,27 @@ struct Secret {
     metadata: ObjectMeta,
     data: Option<BTreeMap<String, String>>,
     string_data: Option<BTreeMap<String, String>>,
+}
+
+/// The field that a ClusterMaintenancePolicy has beyond those of a MaintenancePolicy.
+///
+/// The two parts are parsed separately, because a flattened struct would hide unknown fields, and
+/// would not keep the text of an unquoted number.
+#[derive(Deserialize)]
+struct ClusterFields {
+    spec: ClusterSpecFields,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ClusterSpecFields {
+    #[serde(default, deserialize_with = "nulls::selector")]
+    namespace_selector: Option<LabelSelector>,
+}
+
+#[derive(Deserialize)]
+struct Namespace {
+    metadata: ObjectMeta,
 }
 
 #[derive(Default)]
@@ -160,10 +192,11 @@ impl Reader {
     /// numbers. It also keeps the exact text of an unquoted `1.10` or `true` in a string field.
     fn read_documents(&mut self, text: &str, file: &str) {
         let text = text.trim_start_matches('\u{feff}');
-        for (untyped, document) in Deserializer::from_str(text).zip(Deserializer::from_str(text)) {
+        let documents = || Deserializer::from_str(text);
+        for (untyped, copies) in documents().zip(documents().zip(documents())) {
             match Value::deserialize(untyped) {
                 Ok(Value::Null) => {}
-                Ok(value) => self.read_document(&value, document, file),
+                Ok(value) => self.read_document(&value, copies, file),
                 // The parser cannot continue with the next document after a syntax error.
                 Err(error) => {
                     self.errors
@@ -174,7 +207,12 @@ impl Reader {
         }
     }
 
-    fn read_document(&mut self, value: &Value, document: Deserializer<'_>, file: &str) {
+    fn read_document(
+        &mut self,
+        value: &Value,
+        (document, copy): (Deserializer<'_>, Deserializer<'_>),
+        file: &str,
+    ) {
         let (Some(version), Some(kind)) = (value["apiVersion"].as_str(), value["kind"].as_str())
         else {
             self.errors
@@ -191,7 +229,11 @@ impl Reader {
             (API_VERSION, "Catalog") => self.read_catalog(document, source),
             (API_VERSION, "Table") => self.read_table(document, source),
             (API_VERSION, "MaintenancePolicy") => self.read_policy(document, source),
+            (API_VERSION, "ClusterMaintenancePolicy") => {
+                self.read_cluster_policy(document, copy, source)
+            }
             (API_VERSION, "MaintenanceRun") => self.read_run(document, source),
+            ("v1", "Namespace") => self.read_namespace(document, &source),
             ("v1", "Secret") => self.read_secret(document, &source),
             ("v1", "ConfigMap") if value["metadata"]["name"] == PAUSE_CONFIG_MAP => {
                 self.manifests.is_paused = true
@@ -244,9 +286,59 @@ impl Reader {
     }
 
     fn read_policy(&mut self, document: Deserializer<'_>, source: String) {
-        if let Some((_, policy)) = self.parse_resource(document, source, validate::policy) {
-            warn_of_short_retention(&policy.source, &policy.object.spec.tasks);
-            self.manifests.policies.push(policy);
+        let check = |policy: &MaintenancePolicy| validate::policy(&policy.into());
+        if let Some((_, Sourced { source, object })) = self.parse_resource(document, source, check)
+        {
+            self.add_policy(Policy::from(&object), source);
+        }
+    }
+
+    fn read_cluster_policy(
+        &mut self,
+        document: Deserializer<'_>,
+        copy: Deserializer<'_>,
+        source: String,
+    ) {
+        let shared = self.deserialize(document, &source, |field| field != NAMESPACE_SELECTOR);
+        let is_in_selector = |field: &str| field.starts_with(&format!("{NAMESPACE_SELECTOR}."));
+        let own = self.deserialize(copy, &source, is_in_selector);
+        let (shared, own): (MaintenancePolicy, ClusterFields) = match (shared, own) {
+            (Ok(shared), Ok(own)) => (shared, own),
+            (Err(error), _) | (_, Err(error)) => {
+                self.errors.push(format!("{source}: {error}"));
+                return;
+            }
+        };
+        let mut policy = Policy {
+            kind: PolicyKind::ClusterMaintenancePolicy,
+            namespace_selector: own.spec.namespace_selector,
+            ..Policy::from(&shared)
+        };
+        // As on a cluster, a namespace in the manifest has no effect.
+        policy.metadata.namespace = None;
+        for problem in validate::policy(&policy).0 {
+            self.errors.push(format!("{source}: {problem}"));
+        }
+        let key = self.register_name("ClusterMaintenancePolicy", &mut policy.metadata, &source);
+        policy.metadata.namespace = None;
+        if key.is_some() {
+            self.add_policy(policy, source);
+        }
+    }
+
+    fn add_policy(&mut self, object: Policy, source: String) {
+        warn_of_short_retention(&source, &object.spec.tasks);
+        self.manifests.policies.push(Sourced { source, object });
+    }
+
+    fn read_namespace(&mut self, document: Deserializer<'_>, source: &str) {
+        match Namespace::deserialize(document) {
+            Ok(Namespace { metadata }) => {
+                let name = metadata.name.unwrap_or_default();
+                let labels = metadata.labels.unwrap_or_default();
+                self.manifests.namespace_labels.insert(name, labels);
+            }
+            Err(error) => self.errors.push(format!("{source}: {error}")),
         }
     }
 
@@ -272,15 +364,16 @@ impl Reader {
             .insert(key, config_map["data"].clone());
     }
 
-    /// Deserialises a document, and records an error for each unknown field.
+    /// Deserialises a document, and records an error for each unknown field that `is_checked`.
     fn deserialize<T: DeserializeOwned>(
         &mut self,
         document: Deserializer<'_>,
         source: &str,
+        is_checked: impl Fn(&str) -> bool,
     ) -> Result<T, serde_yaml::Error> {
         serde_ignored::deserialize(document, |path| {
             let field = path.to_string().replace(".?", "").replace("?.", "");
-            if !matches!(field.as_str(), "apiVersion" | "kind") {
+            if !matches!(field.as_str(), "apiVersion" | "kind") && is_checked(&field) {
                 let field = name_without_value(&field);
                 self.errors.push(format!(
                     "{source}: {field}: unknown field. Check its spelling and its indentation."
@@ -333,7 +426,7 @@ impl Reader {
         check: fn(&K) -> Problems,
     ) -> Option<(ObjectKey, Sourced<K>)> {
         let kind = K::kind(&());
-        let mut object: K = match self.deserialize(document, &source) {
+        let mut object: K = match self.deserialize(document, &source, |_| true) {
             Ok(object) => object,
             Err(error) => {
                 // The values in a Catalog may be credentials.
@@ -355,7 +448,7 @@ impl Reader {
 
     /// Reads a Secret. It does not report the parser's own messages, because they quote values.
     fn read_secret(&mut self, document: Deserializer<'_>, source: &str) {
-        let mut secret: Secret = match self.deserialize(document, source) {
+        let mut secret: Secret = match self.deserialize(document, source, |_| true) {
             Ok(secret) => secret,
             Err(error) => {
                 let line = error.location().map_or(0, |location| location.line());

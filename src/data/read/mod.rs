@@ -101,9 +101,7 @@ impl Opener {
     async fn next(&mut self) -> Option<Result<Arc<OpenFile>, Error>> {
         self.start_more();
         let opening = self.started.pop_front()?;
-        let opened = opening.task.await.unwrap_or_else(|error| {
-            Err(Error::new(ErrorKind::WorkerFailed, "A worker task failed.").with_source(error))
-        });
+        let opened = opening.task.await.unwrap_or_else(|error| Err(error.into()));
         self.free_bytes += opening.reserved_bytes;
         self.start_more();
         Some(opened.map(Arc::new))

@@ -11,7 +11,7 @@ use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::file::page_index::index_reader::{decode_column_index, decode_offset_index};
 
 use super::copyable::{CopyableRowGroup, is_dictionary_encoding, range_in};
-use super::errors::{internal_error, task_error};
+use super::errors::internal_error;
 use super::footer::{Chunk, rows_of_pages};
 use super::layout::{Layout, Leaf};
 use super::page_header::PageHeader;
@@ -141,7 +141,7 @@ fn download(
     let start_request = move |range: Range<u64>| {
         let file = Arc::clone(&file);
         let request = host::spawn(async move { file.bytes(range).await });
-        async move { request.await.map_err(task_error)? }
+        async move { request.await? }
     };
     let requests = stream::iter(requests).map(start_request);
     requests.buffered(REQUESTS_IN_FLIGHT).boxed()

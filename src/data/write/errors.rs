@@ -21,7 +21,3 @@ pub fn encoding_error(error: impl Into<ParquetError>) -> Error {
 pub fn internal_error(message: &str) -> Error {
     Error::new(ErrorKind::WriteFailed, message).with_hint("Report this as a bug in Lakewarden.")
 }
-
-pub fn task_error(error: tokio::task::JoinError) -> Error {
-    Error::new(ErrorKind::WorkerFailed, "A worker task failed.").with_source(error)
-}

@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::copy::copy_row_group;
 use super::copyable::CopyableRowGroup;
 use super::encoder::EncodedRowGroup;
-use super::errors::{encoding_error, internal_error, task_error};
+use super::errors::{encoding_error, internal_error};
 use super::footer::{Chunk, Footer, MAGIC};
 use super::layout::Layout;
 use super::metrics::FieldMetrics;
@@ -86,7 +86,7 @@ impl Output {
             return Ok(());
         }
         if let Some(task) = self.task.take() {
-            task.await.map_err(task_error)??;
+            task.await??;
         }
         Err(stopped_error())
     }
@@ -95,7 +95,7 @@ impl Output {
         self.send(Command::EndFile).await?;
         drop(self.commands);
         let task = self.task.ok_or_else(stopped_error)?;
-        task.await.map_err(task_error)?
+        task.await?
     }
 }
 

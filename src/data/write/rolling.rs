@@ -21,7 +21,7 @@ use super::arrays::check_batch;
 use super::copyable::CopyableRowGroup;
 use super::dictionary::Extent;
 use super::encoder::{EncodedRowGroup, Encoding, RowGroupEncoder};
-use super::errors::{internal_error, task_error};
+use super::errors::internal_error;
 use super::layout::Layout;
 use super::options::WriteOptions;
 use super::output::{Command, Destination, Files, Output, WrittenFile};
@@ -138,7 +138,7 @@ impl PartitionWriter {
         self.received_rows += row_group.rows as u64;
         let size_bytes = row_group.size_bytes;
         if let Some(streamed) = self.streamed.take() {
-            let encoder = streamed.encoder.await.map_err(task_error)??;
+            let encoder = streamed.encoder.await??;
             let completing = self.room_until(MIN_FILE_PERCENT)..=self.room_until(MAX_FILE_PERCENT);
             if size_bytes + encoder.max_bytes() <= self.room_until(STREAMING_LIMIT_PERCENT) {
                 self.stream(encoder, streamed.plain_bytes, 0);
@@ -171,7 +171,7 @@ impl PartitionWriter {
             }
         }
         if let Some(streamed) = self.streamed.take() {
-            let encoder = streamed.encoder.await.map_err(task_error)??;
+            let encoder = streamed.encoder.await??;
             self.append(encoder.close().await?).await?;
         }
         let files = self.output.finish().await?;
@@ -266,7 +266,7 @@ impl PartitionWriter {
     }
 
     async fn continue_streaming(&mut self, streamed: StreamedRowGroup) -> Result<(), Error> {
-        let encoder = streamed.encoder.await.map_err(task_error)??;
+        let encoder = streamed.encoder.await??;
         let rows = self.rows_for_next_step(&encoder, streamed.plain_bytes);
         if rows == 0 {
             return self.append(encoder.close().await?).await;

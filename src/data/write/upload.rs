@@ -7,7 +7,6 @@ use bytes::Bytes;
 use object_store::{MultipartUpload, PutPayload};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::errors::task_error;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind, host};
 use crate::storage::{Store, StoreError, WriteMode};
@@ -109,7 +108,7 @@ impl Upload {
         while self.in_flight.len() > parts
             && let Some(oldest) = self.in_flight.pop_front()
         {
-            let sent = oldest.await.map_err(task_error)?;
+            let sent = oldest.await?;
             sent.map_err(|error| self.error(error.into()))?;
         }
         Ok(())

@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use crate::data::schema::{DefaultValue, Field, MappedField, NameMapping, Schema, TimeUnit, Type};
+use crate::data::schema::{
+    DefaultValue, Field, MAX_DECIMAL_PRECISION, MappedField, NameMapping, Schema, TimeUnit, Type,
+};
 use crate::data::value::Value;
 use crate::iceberg::FormatError;
-
-const MAX_DECIMAL_PRECISION: u8 = 38;
 
 pub fn parse_schema(json: &Json) -> Result<Schema, FormatError> {
     let schema = Schema::iceberg(parse_fields(json)?);

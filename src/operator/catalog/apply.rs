@@ -17,6 +17,7 @@ use super::claims::{self, Shard, ShardWrite};
 use super::discovery::{self, FoundTable, MissingTable};
 use super::schedule::version_of;
 use crate::api::discovery::DeclaredTables;
+use crate::api::health::Measurement;
 use crate::api::ownership::TableClaimSet;
 use crate::api::protocol::{DiscoveredTable, SurveyedTable};
 use crate::api::{Catalog, Failure, Table, TableFacts, TableStatus, condition};
@@ -137,7 +138,7 @@ async fn update_declared_table(
 ) -> kube::Result<()> {
     match context.cache.tables.get(catalog, &line.table.name) {
         Some(table) if version_of(&table) == line.table => {
-            write_survey_result(&table, &line.found, context).await
+            write_survey_result(&table, &line.found, line.health.as_ref(), context).await
         }
         // The Table has changed since the survey started, so the next survey reads it again.
         _ => Ok(()),
@@ -147,10 +148,17 @@ async fn update_declared_table(
 async fn write_survey_result(
     table: &Table,
     result: &Result<TableFacts, Failure>,
+    health: Option<&Measurement>,
     context: &Context,
 ) -> kube::Result<()> {
     let change = |status: &mut TableStatus| {
-        readiness::record_survey_result(status, table, result, &condition::now());
+        let now = condition::now();
+        readiness::record_survey_result(status, table, result, &now);
+        if let Some(health) = health {
+            status.set_health(health, table.metadata.generation, &now);
+        }
+        // The Table's own reconcile would otherwise have to write each new Table a second time.
+        status.governed_by = context.policies(table).governing(table);
     };
     context.update_status(table, change).await
 }
@@ -199,6 +207,7 @@ async fn create_discovered_table(
 ) -> kube::Result<Option<Failure>> {
     let name = discovery::table_name(catalog, line);
     let existing = context.cache.tables.get(catalog, &name);
+    let warning = discovery::new_label_warning(catalog, line, existing.as_deref());
     let table = match discovery::decide_on_found_table(catalog, declared, line, existing) {
         FoundTable::Declared => return Ok(None),
         FoundTable::Rejected(failure) => return Ok(Some(failure)),
@@ -214,6 +223,9 @@ async fn create_discovered_table(
             }
         }
     };
-    write_survey_result(&table, &line.found, context).await?;
+    if let Some(warning) = warning {
+        context.events.warn(table.as_ref(), &warning).await;
+    }
+    write_survey_result(&table, &line.found, line.health.as_ref(), context).await?;
     Ok(None)
 }

@@ -10,12 +10,15 @@ use crate::api::discovery::DeclaredTables;
 use crate::api::protocol::DiscoveredTable;
 use crate::api::{Catalog, Failure, MaintenanceRun, Reason, Table, TableFacts, names};
 use crate::common::digest;
+use crate::operator::events::Warning;
 use crate::operator::resources::{is_being_deleted, is_owned_by};
 
 /// Holds a hash of the label keys, which shows when a label has been removed from
 /// `spec.discovery.labels`.
 const LABELS_ANNOTATION: &str = "lakewarden.io/discovery-labels";
 const LABELS_HASH_DIGITS: usize = 16;
+/// Names the labels whose table properties have invalid values.
+const INVALID_LABELS_ANNOTATION: &str = "lakewarden.io/invalid-labels";
 
 /// What to do about a table that a survey has discovered.
 #[derive(Debug)]
@@ -88,11 +91,16 @@ pub fn decide_on_found_table(
     if declared.contains(&line.table.identifier, line.found.as_ref().ok()) {
         return FoundTable::Declared;
     }
-    let mut wanted = line.table.table(catalog);
+    let mut wanted = line
+        .table
+        .table(catalog, line.labels.as_ref(), existing.as_deref());
     let keys: Vec<&str> = wanted.labels().keys().map(String::as_str).collect();
     let hash = digest::sha256_of_parts(&keys)[..LABELS_HASH_DIGITS].to_owned();
     let annotations = wanted.annotations_mut();
     annotations.insert(LABELS_ANNOTATION.to_owned(), hash);
+    if let Some(labels) = invalid_labels(line, existing.as_deref()) {
+        annotations.insert(INVALID_LABELS_ANNOTATION.to_owned(), labels);
+    }
     match existing {
         Some(other) if !is_owned_by(other.as_ref(), catalog) => {
             let cause = "a Table that this Catalog does not own has that name. Rename or delete it";
@@ -101,6 +109,33 @@ pub fn decide_on_found_table(
         Some(table) if is_up_to_date(&table, &wanted) => FoundTable::UpToDate(table),
         _ => FoundTable::Apply(Box::new(wanted)),
     }
+}
+
+/// Returns the value for [`INVALID_LABELS_ANNOTATION`]. A table that could not be read keeps it.
+fn invalid_labels(line: &DiscoveredTable, existing: Option<&Table>) -> Option<String> {
+    match (&line.labels, &line.found) {
+        (Some(labels), _) => Some(labels.invalid.join(",")).filter(|keys| !keys.is_empty()),
+        (None, Ok(_)) => None,
+        (None, Err(_)) => existing?
+            .annotations()
+            .get(INVALID_LABELS_ANNOTATION)
+            .cloned(),
+    }
+}
+
+/// Returns the warning about invalid label values, unless an earlier survey has given it.
+pub fn new_label_warning(
+    catalog: &Catalog,
+    line: &DiscoveredTable,
+    existing: Option<&Table>,
+) -> Option<Warning> {
+    let note = line
+        .labels
+        .as_ref()?
+        .warning(catalog.spec.discovery.as_ref()?)?;
+    let reported = existing.and_then(|table| table.annotations().get(INVALID_LABELS_ANNOTATION));
+    let is_new = reported != invalid_labels(line, existing).as_ref();
+    is_new.then(|| Warning::new("InvalidLabel", note))
 }
 
 pub fn rejection(catalog: &Catalog, line: &DiscoveredTable, cause: &str) -> Failure {
@@ -113,8 +148,10 @@ pub fn rejection(catalog: &Catalog, line: &DiscoveredTable, cause: &str) -> Fail
 /// Labels that somebody else has added do not make a Table outdated.
 fn is_up_to_date(table: &Table, wanted: &Table) -> bool {
     let has_label = |(key, value): (&String, &String)| table.labels().get(key) == Some(value);
+    let has_annotation = |key| table.annotations().get(key) == wanted.annotations().get(key);
     table.spec == wanted.spec
-        && table.annotations().get(LABELS_ANNOTATION) == wanted.annotations().get(LABELS_ANNOTATION)
+        && has_annotation(LABELS_ANNOTATION)
+        && has_annotation(INVALID_LABELS_ANNOTATION)
         && wanted.labels().iter().all(has_label)
 }
 

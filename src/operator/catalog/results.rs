@@ -196,6 +196,7 @@ fn record_last_survey(draft: &mut Draft<'_>, job: &Job, outcome: SurveyOutcome) 
     let inputs = job.annotations().get(INPUTS_ANNOTATION);
     draft.status.last_survey = Some(SurveyRecord {
         job_name: job.name_any(),
+        start_time: job.creation_timestamp(),
         completion_time: draft.now.clone(),
         inputs: inputs.cloned().unwrap_or_default(),
         consecutive_failures: match outcome {

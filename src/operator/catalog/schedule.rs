@@ -1,5 +1,6 @@
 //! Decides which of a Catalog's Jobs is its current survey, and when the next survey starts.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +9,8 @@ use kube::ResourceExt;
 
 use super::draft::Draft;
 use super::{Action, Step, discovery};
-use crate::api::condition::{self, ConditionState, DISCOVERED, OWNERSHIP_CHECKED};
+use crate::api::condition::{self, ConditionState, DISCOVERED, HEALTHY, OWNERSHIP_CHECKED};
+use crate::api::health::measurement_id;
 use crate::api::ownership::SurveyStart;
 use crate::api::properties::inline;
 use crate::api::protocol::{SurveyOrder, SurveyTarget, TableGeneration, Work};
@@ -16,6 +18,7 @@ use crate::api::{Catalog, Reason, SurveyRecord, Table, names, validate};
 use crate::common::digest;
 use crate::operator::job::JobRequest;
 use crate::operator::launch::{self, Creation, STARTING_POLL};
+use crate::operator::managed::Managed;
 use crate::operator::reconciler::Decision;
 use crate::operator::resources::is_owned_by;
 
@@ -38,6 +41,7 @@ pub struct PlannedSurvey {
     /// The hash of everything whose change requires a new survey.
     inputs: String,
     targets: Vec<SurveyTarget>,
+    measured: BTreeSet<String>,
 }
 
 impl PlannedSurvey {
@@ -55,6 +59,7 @@ impl PlannedSurvey {
             work: Work::Survey(SurveyOrder {
                 targets: self.targets,
                 claims,
+                measured: self.measured,
             }),
             resources: None,
             timeout: SURVEY_TIMEOUT,
@@ -137,6 +142,10 @@ pub fn decide_on_next_survey(
         }
     }
 
+    let has_new_inputs = last.as_ref().is_none_or(|last| last.inputs != inputs);
+    let measured = tables
+        .iter()
+        .filter_map(|table| current_measurement(catalog, table, has_new_inputs));
     // The name depends on the previous survey, so creating the Job again finds the first one.
     let uid = catalog.uid().unwrap_or_default();
     let previous_job = last.map(|last| last.job_name).unwrap_or_default();
@@ -145,7 +154,25 @@ pub fn decide_on_next_survey(
         job_name: names::with_hash_suffix(&stem, &[&uid, &inputs, &previous_job]),
         inputs,
         targets,
+        measured: measured.collect(),
     }))
+}
+
+/// Returns the id of the Table's figures, unless they must be measured again even if the table has
+/// not changed. An edit of the Catalog may have removed the cause of an unknown health.
+fn current_measurement(catalog: &Catalog, table: &Table, has_new_inputs: bool) -> Option<String> {
+    let healthy = condition::find(table.conditions(), HEALTHY)?;
+    if healthy.observed_generation != table.metadata.generation
+        || (healthy.status == "Unknown" && has_new_inputs)
+    {
+        return None;
+    }
+    let name = if is_owned_by(table, catalog) {
+        table.spec.identifier.as_ref()?
+    } else {
+        table.metadata.name.as_ref()?
+    };
+    Some(measurement_id(name, &table.health()?.measured_hash))
 }
 
 /// Returns the declared Tables. A Table with credentials in its location is left out, because the

@@ -57,7 +57,12 @@ fn line(name: &str, found: Result<TableFacts, Failure>) -> DiscoveredTable {
         identifier: format!("db.{name}"),
         format: TableFormat::Iceberg,
     };
-    DiscoveredTable { table, found }
+    DiscoveredTable {
+        table,
+        found,
+        health: None,
+        labels: None,
+    }
 }
 
 fn failure(reason: Reason) -> Failure {

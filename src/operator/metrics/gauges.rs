@@ -8,8 +8,9 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use super::{Labels, labels};
-use crate::api::condition::{self, READY};
-use crate::api::{Catalog, Table};
+use crate::api::condition::{self, HEALTHY, READY};
+use crate::api::health::UNHEALTHY_REASONS;
+use crate::api::{Catalog, Policy, Table, TableHealth};
 use crate::operator::cache::Cache;
 use crate::operator::managed::Managed;
 use crate::operator::mirror::Group;
@@ -45,14 +46,24 @@ fn namespace_label_and(object: &impl ResourceExt, name: &'static str, value: &st
 
 pub fn register(registry: &mut Registry, cache: &Cache, namespaces: &BTreeSet<String>) {
     let paused = Gauge::<i64>::default();
-    paused.set(cache.is_paused().into());
+    paused.set(cache.is_paused_everywhere().into());
     registry.register("deletion_paused", "1 while all deletion is stopped", paused);
+    let paused_namespaces = Gauges::new(
+        registry,
+        "namespace_deletion_paused",
+        "1 while a namespace's own ConfigMap stops deletion there",
+    );
+    for namespace in namespaces {
+        let is_paused = cache.namespace_pauses.has_any(namespace, Group::All);
+        paused_namespaces.add(&labels([("namespace", namespace)]), is_paused.into());
+    }
     let catalogs = Gauges::new(registry, "catalogs", "Catalogs by readiness");
     count_by_readiness::<Catalog>(&catalogs, cache, namespaces);
     let tables = Gauges::new(registry, "tables", "Tables by readiness");
     count_by_readiness::<Table>(&tables, cache, namespaces);
     register_run_gauges(registry, cache, namespaces);
     register_table_gauges(registry, cache);
+    register_health_gauges(registry, cache, namespaces);
     register_policy_gauges(registry, cache);
 }
 
@@ -116,6 +127,46 @@ fn register_table_gauges(registry: &mut Registry, cache: &Cache) {
     }
 }
 
+fn register_health_gauges(registry: &mut Registry, cache: &Cache, namespaces: &BTreeSet<String>) {
+    let unhealthy = Gauges::new(registry, "unhealthy_tables", "Unhealthy Tables by reason");
+    let data_files = Gauges::new(registry, "data_files", "The live data files of the Tables");
+    let data_bytes = Gauges::new(registry, "data_bytes", "The size of those data files");
+    let small_files = Gauges::new(
+        registry,
+        "small_files",
+        "The data files that could be merged",
+    );
+    let delete_files = Gauges::new(
+        registry,
+        "delete_files",
+        "The live delete files and deletion vectors",
+    );
+    let add_figures = |labels: &Labels, health: &TableHealth| {
+        data_files.add(labels, health.data_files);
+        data_bytes.add(labels, health.data_bytes);
+        small_files.add(labels, health.small_files);
+        delete_files.add(labels, health.delete_files);
+    };
+    for namespace in namespaces {
+        add_figures(&labels([("namespace", namespace)]), &TableHealth::default());
+        for reason in UNHEALTHY_REASONS {
+            unhealthy.add(
+                &labels([("namespace", namespace), ("reason", &reason.to_string())]),
+                0,
+            );
+        }
+    }
+    for table in cache.tables.group_in_cluster(Group::All) {
+        let table = table.as_ref();
+        if let Some(health) = table.health() {
+            add_figures(&namespace_label(table), health);
+        }
+        if let Some(healthy) = condition::find_false(table.conditions(), HEALTHY) {
+            unhealthy.add(&namespace_label_and(table, "reason", &healthy.reason), 1);
+        }
+    }
+}
+
 fn register_policy_gauges(registry: &mut Registry, cache: &Cache) {
     let selected = Gauges::new(
         registry,
@@ -135,7 +186,7 @@ fn register_policy_gauges(registry: &mut Registry, cache: &Cache) {
     let stale = Gauges::new(
         registry,
         "policy_stale_tables",
-        "Selected Tables with no successful run in the last three scheduled rounds",
+        "Selected Tables that have needed a successful run for three scheduled rounds",
     );
     let last_success = Gauges::new(
         registry,
@@ -153,6 +204,17 @@ fn register_policy_gauges(registry: &mut Registry, cache: &Cache) {
         stale.add(&labels, status.stale_tables);
         if let Some(time) = &status.last_success_time {
             last_success.add(&labels, time.0.as_second());
+        }
+    }
+    // A cluster policy has a series for each namespace, so that an alert reaches that team.
+    for policy in cache.cluster_policies.group_in_cluster(Group::All) {
+        let name = Policy::from(policy.as_ref()).reference().to_string();
+        for counts in policy.status.iter().flat_map(|status| &status.namespaces) {
+            let labels = labels([("namespace", &counts.name), ("policy", &name)]);
+            selected.add(&labels, counts.selected_tables);
+            failing.add(&labels, counts.failing_tables);
+            waiting.add(&labels, counts.waiting_tables);
+            stale.add(&labels, counts.stale_tables);
         }
     }
 }

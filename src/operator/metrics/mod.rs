@@ -29,6 +29,15 @@ type Histograms = Family<Labels, Histogram, fn() -> Histogram>;
 /// The values of a run's `result` label.
 const SUCCEEDED: &str = "succeeded";
 const FAILED: &str = "failed";
+const WINDOW_CLOSED: &str = "window_closed";
+
+fn result_of(run: &MaintenanceRun) -> &'static str {
+    match run.record() {
+        Some(record) if record.succeeded => SUCCEEDED,
+        Some(record) if record.is_window_closed() => WINDOW_CLOSED,
+        _ => FAILED,
+    }
+}
 
 fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
     pairs.map(|(name, value)| (name, value.to_owned())).into()
@@ -62,7 +71,7 @@ impl Metrics {
             }),
         };
         // `rate()` misses the first increase of a series that has no earlier sample of 0.
-        for result in [FAILED, SUCCEEDED] {
+        for result in [FAILED, SUCCEEDED, WINDOW_CLOSED] {
             let labels = labels([("result", result)]);
             _ = metrics.run_durations.get_or_create(&labels);
         }
@@ -99,7 +108,7 @@ impl Metrics {
         };
         let status = run.status.as_ref();
         if let Some(start) = status.and_then(|status| status.start_time.as_ref()) {
-            let result = if record.succeeded { SUCCEEDED } else { FAILED };
+            let result = result_of(run);
             let duration = record.completion_time.0.duration_since(start.0);
             self.run_durations
                 .get_or_create(&labels([("result", result)]))

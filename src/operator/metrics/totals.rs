@@ -6,7 +6,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::registry::Registry;
 
-use super::{FAILED, Labels, SUCCEEDED, labels};
+use super::{FAILED, Labels, SUCCEEDED, WINDOW_CLOSED, labels, result_of};
 use crate::api::MaintenanceRun;
 
 /// The totals of one namespace since this replica became the leader.
@@ -14,6 +14,7 @@ use crate::api::MaintenanceRun;
 pub struct Totals {
     succeeded_runs: u64,
     failed_runs: u64,
+    runs_past_window: u64,
     removed_files: u64,
     removed_bytes: u64,
     copied_files: u64,
@@ -28,10 +29,10 @@ fn increase(total: &mut u64, amount: i64) {
 
 impl Totals {
     pub fn add(&mut self, run: &MaintenanceRun) {
-        if run.succeeded() == Some(true) {
-            self.succeeded_runs += 1;
-        } else {
-            self.failed_runs += 1;
+        match result_of(run) {
+            SUCCEEDED => self.succeeded_runs += 1,
+            WINDOW_CLOSED => self.runs_past_window += 1,
+            _ => self.failed_runs += 1,
         }
         if run.spec.dry_run {
             return;
@@ -81,6 +82,7 @@ pub fn register(
         for (result, count) in [
             (FAILED, totals.failed_runs),
             (SUCCEEDED, totals.succeeded_runs),
+            (WINDOW_CLOSED, totals.runs_past_window),
         ] {
             runs.get_or_create(&labels([("namespace", namespace), ("result", result)]))
                 .inc_by(count);

@@ -1,187 +1,190 @@
 //! Decides a policy's status, and which of its Tables get a run now.
 
-use std::collections::HashSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::ResourceExt;
 
-use super::{Action, DueTables, Namespace, ParsedSpec, Pruning, Step, retention, round, summary};
-use crate::api::condition::{self, READY};
-use crate::api::schedule::Schedule;
-use crate::api::selection::Selection;
-use crate::api::{
-    Failure, MaintenancePolicy, MaintenancePolicyStatus, MaintenanceRun, Reason, Round, Table,
-    names,
+use super::scope::{Namespace, Scope};
+use super::turn::{self, Audience};
+use super::{
+    Action, DueRun, DueTables, ParsedSpec, PolicyResource, Pruning, Step, prune, retention, round,
+    summary,
 };
+use crate::api::condition;
+use crate::api::schedule::Schedule;
+use crate::api::selection::{NamespaceSelection, Selection};
+use crate::api::{Failure, Policy, Reason, Round};
 use crate::operator::events::Warning;
-use crate::operator::managed::Managed;
 use crate::operator::reconciler::Decision;
-use crate::operator::resources::is_owned_by;
 
-const DEFAULT_CONCURRENT_RUNS: i32 = 4;
 /// A round stays open at least this long, to include Tables that were applied with the policy.
 const MIN_ROUND_SECONDS: i64 = 5;
 /// Timers do not follow changes of the wall clock, so a policy never sleeps for longer than this.
 const MAX_SLEEP_SECONDS: i64 = 300;
 
-pub fn decide_on_spec(
-    policy: &MaintenancePolicy,
+pub fn decide_on_spec<K: PolicyResource>(
+    policy: &Policy,
     validity: Result<(), Failure>,
     now: &Time,
-) -> Decision<MaintenancePolicy> {
+) -> Decision<K> {
     match validity.and_then(|()| parse_spec(policy)) {
-        Ok(spec) => Decision::continue_with(Step::PlanRound(spec)),
+        Ok(spec) => Decision::continue_with(Step::PlanRound(Box::new(spec))),
         Err(failure) => {
             let generation = policy.metadata.generation;
             let mut status = policy.status.clone().unwrap_or_default();
             condition::set_ready(&mut status.conditions, &failure.into(), generation, now);
             status.next_schedule_time = None;
             status.round = None;
+            status.failed_tables_round = None;
             status.waiting_tables = 0;
+            for counts in &mut status.namespaces {
+                counts.waiting_tables = 0;
+            }
             Decision::await_change().with_status(status)
         }
     }
 }
 
-fn parse_spec(policy: &MaintenancePolicy) -> Result<ParsedSpec, Failure> {
+fn parse_spec(policy: &Policy) -> Result<ParsedSpec, Failure> {
     let invalid = |problem: String| Failure::new(Reason::InvalidSpec, problem);
     Ok(ParsedSpec {
+        namespaces: NamespaceSelection::of(policy).map_err(invalid)?,
         selection: Selection::of(policy).map_err(invalid)?,
         schedule: Schedule::of(&policy.spec, round::creation_time(policy)).map_err(invalid)?,
     })
 }
 
-/// Opens or closes the round, and selects the Tables that are due.
-///
-/// This step stores the round, and only the next step creates its runs. After a crash, the new
-/// leader therefore creates the remaining runs of the same round, under the same names.
-pub fn decide_on_round(
-    policy: &MaintenancePolicy,
-    spec: &ParsedSpec,
-    namespace: &Namespace,
-    runs: &[Arc<MaintenanceRun>],
-    now: &Time,
-) -> Decision<MaintenancePolicy> {
-    let seconds = now.0.as_second();
-    let schedule = spec.schedule.as_ref();
-    let mut selected = namespace.tables.clone();
-    selected.retain(|table| spec.selection.selects(table));
-    let mut own_runs = runs.to_vec();
-    own_runs.retain(|run| is_owned_by(run.as_ref(), policy));
+/// What the open rounds still have to do.
+struct Agenda<'a> {
+    policy: &'a Policy,
+    scopes: &'a [Scope<'a>],
+    next_round: Option<Time>,
+    now: &'a Time,
+    /// For each scope, the number of waiting Tables.
+    waiting_counts: Vec<usize>,
+    /// For each scope, the runs whose time has come.
+    due: Vec<Vec<DueRun>>,
+    survey_requests: Vec<Action>,
+    wake_times: Vec<i64>,
+}
 
-    let mut status = policy.status.clone().unwrap_or_default();
-    let skipped = round::advance(policy, schedule, !selected.is_empty(), &mut status, seconds);
-    status.stale_tables = round::count_stale(policy, schedule, &selected, seconds);
-    summary::update(&mut status, policy, &selected, &own_runs, now);
-
-    let mut wake_times = Vec::new();
-    if let Some(next) = &status.next_schedule_time {
-        wake_times.push(next.0.as_second());
-    }
-    let mut due = None;
-    status.waiting_tables = 0;
-    if let Some(round) = status.round.take() {
-        let waiting = waiting_tables(policy, &round, &selected, &own_runs);
-        status.waiting_tables = waiting.len() as i64;
+impl Agenda<'_> {
+    /// Adds the Tables that wait in this round, and returns whether the round stays open.
+    fn add_round(&mut self, round: &Round, audience: Audience) -> bool {
+        let seconds = self.now.0.as_second();
+        if let Some(end) = self.policy.spec.window_end(&round.time) {
+            if *self.now >= end {
+                return false;
+            }
+            self.wake_times.push(end.0.as_second());
+        }
         let earliest_close = round.time.0.as_second() + MIN_ROUND_SECONDS;
-        wake_times.push(earliest_close);
-        let is_complete = waiting.is_empty() && seconds >= earliest_close;
-
-        let mut past_jitter = Vec::new();
-        for table in waiting {
-            let next_round = status.next_schedule_time.as_ref();
-            let start = round::start_time(policy, &round, next_round, &table.name_any());
-            if start <= seconds {
-                past_jitter.push(table);
-            } else {
-                wake_times.push(start);
+        self.wake_times.push(earliest_close);
+        let mut stays_open = seconds < earliest_close;
+        for (index, scope) in self.scopes.iter().enumerate() {
+            let turns =
+                turn::take_turns(scope, round, audience, self.next_round.as_ref(), self.now);
+            stays_open |= turns.may_retry || !turns.waiting.is_empty();
+            self.waiting_counts[index] += turns.waiting.len();
+            self.survey_requests.extend(turns.survey_requests);
+            for waiting in turns.waiting {
+                match waiting.not_before {
+                    Some(start) if start <= seconds => self.due[index].push(waiting.run),
+                    later => self.wake_times.extend(later),
+                }
             }
         }
-        let tables = tables_that_can_start(policy, &status, past_jitter, runs);
-        if !tables.is_empty() {
-            let round_id = round.id.clone();
-            due = Some(DueTables { round_id, tables });
-        }
-        if !is_complete {
-            status.round = Some(round);
-        }
+        stays_open
     }
+}
 
-    let mut warnings = Vec::new();
+/// Opens or closes the rounds, and selects the Tables that are due.
+///
+/// This step stores a round, and only the next step creates its runs. After a crash, the new
+/// leader therefore creates the remaining runs of the same round, under the same names.
+pub fn decide_on_round<K: PolicyResource>(
+    policy: &Policy,
+    spec: &ParsedSpec,
+    namespaces: &[Namespace],
+    now: &Time,
+) -> Decision<K> {
+    let seconds = now.0.as_second();
+    let schedule = spec.schedule.as_ref();
+    let scopes: Vec<Scope<'_>> = namespaces
+        .iter()
+        .map(|namespace| Scope::new(policy, spec, namespace))
+        .collect();
+    let has_tables = scopes.iter().any(|scope| !scope.selected.is_empty());
+    let mut status = policy.status.clone().unwrap_or_default();
+    let skipped = round::advance(policy, schedule, has_tables, &mut status, seconds);
+
+    let next_round = status.next_schedule_time.clone();
+    let mut agenda = Agenda {
+        policy,
+        scopes: &scopes,
+        wake_times: next_round.iter().map(|time| time.0.as_second()).collect(),
+        next_round,
+        now,
+        waiting_counts: vec![0; scopes.len()],
+        due: scopes.iter().map(|_| Vec::new()).collect(),
+        survey_requests: Vec::new(),
+    };
+    status
+        .round
+        .take_if(|round| !agenda.add_round(round, Audience::Selected));
+    status
+        .failed_tables_round
+        .take_if(|round| !agenda.add_round(round, Audience::Failed));
+    let stale_cutoff = round::stale_cutoff(policy, schedule, seconds);
+    summary::update(
+        &mut status,
+        policy,
+        &scopes,
+        &agenda.waiting_counts,
+        stale_cutoff.as_ref(),
+        now,
+    );
+
+    let mut actions = agenda.survey_requests;
     if retention::are_warnings_due(policy, &status) {
-        warnings = retention::warnings(policy, &selected, namespace, now);
+        actions.extend(retention::warnings(policy, &scopes, now));
     }
     if let Some(skipped) = skipped {
         let note = format!(
-            "The round that was scheduled for {} was skipped, because startingDeadlineSeconds had \
-             passed.",
+            "The round that was scheduled for {} was skipped, because startingDeadlineSeconds or \
+             the window had passed.",
             skipped.0
         );
-        warnings.push(Action::Warn(Warning::new("MissedSchedule", note)));
+        actions.push(Action::Warn(Warning::new("MissedSchedule", note)));
     }
 
+    let mut due = Vec::new();
+    for (scope, runs) in scopes.iter().zip(agenda.due) {
+        let runs = turn::runs_that_can_start(scope, runs);
+        if !runs.is_empty() {
+            let namespace = scope.namespace.name().to_owned();
+            due.push(DueTables { namespace, runs });
+        }
+    }
     let pruning = Pruning {
-        own_runs,
-        table_count: namespace.tables.len(),
-        requeue_after: time_until_first(&wake_times, seconds),
+        runs: scopes
+            .iter()
+            .flat_map(|scope| prune::obsolete_runs(scope, now))
+            .collect(),
+        table_count: namespaces
+            .iter()
+            .map(|namespace| namespace.tables.len())
+            .sum(),
+        requeue_after: time_until_first(&agenda.wake_times, seconds),
     };
-    let next = match due {
-        Some(due) => Step::CreateRuns(due, pruning),
-        None => Step::Prune(pruning),
+    let next = if due.is_empty() {
+        Step::Prune(pruning)
+    } else {
+        Step::CreateRuns(due, pruning)
     };
     Decision::continue_with(next)
         .with_status(status)
-        .followed_by(warnings)
-}
-
-/// Returns the selected Tables that have not had their run in this round.
-///
-/// The Table whose latest run is oldest comes first, so that none starves. Tables that are not
-/// ready come last, because their runs may occupy a slot until they time out.
-fn waiting_tables(
-    policy: &MaintenancePolicy,
-    round: &Round,
-    selected: &[Arc<Table>],
-    own_runs: &[Arc<MaintenanceRun>],
-) -> Vec<Arc<Table>> {
-    let policy_name = policy.name_any();
-    let existing: HashSet<String> = own_runs.iter().map(|run| run.name_any()).collect();
-    let mut waiting = selected.to_vec();
-    waiting.retain(|table| {
-        let run_name = names::run_name(&policy_name, &table.name_any(), &round.id);
-        // The Table's record keeps a run that was cancelled or pruned from being created again.
-        let record = table.policy_record(&policy_name);
-        let is_recorded = record.is_some_and(|record| record.latest_run_name == run_name);
-        !existing.contains(&run_name) && !is_recorded
-    });
-    waiting.sort_by_cached_key(|table| {
-        let is_unready = condition::holds(table.conditions(), READY) == Some(false);
-        let record = table.policy_record(&policy_name);
-        let latest_run_time = record.map(|record| record.latest_run_time.clone());
-        (is_unready, latest_run_time, table.name_any())
-    });
-    waiting
-}
-
-/// Leaves out the Tables that have an unfinished run, and applies `maxConcurrentRuns`.
-fn tables_that_can_start(
-    policy: &MaintenancePolicy,
-    status: &MaintenancePolicyStatus,
-    mut tables: Vec<Arc<Table>>,
-    runs: &[Arc<MaintenanceRun>],
-) -> Vec<Arc<Table>> {
-    let busy: HashSet<&String> = runs
-        .iter()
-        .filter(|run| run.succeeded().is_none())
-        .map(|run| &run.spec.table_ref.name)
-        .collect();
-    tables.retain(|table| !busy.contains(&table.name_any()));
-    let limit = policy.spec.max_concurrent_runs;
-    let free = i64::from(limit.unwrap_or(DEFAULT_CONCURRENT_RUNS)) - status.active_runs;
-    tables.truncate(free.try_into().unwrap_or_default());
-    tables
+        .followed_by(actions)
 }
 
 fn time_until_first(wake_times: &[i64], now: i64) -> Duration {

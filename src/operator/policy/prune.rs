@@ -1,76 +1,69 @@
 //! Decides which of a policy's runs are deleted.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::ResourceExt;
 
-use super::{Action, Pruning};
-use crate::api::{MaintenancePolicy, MaintenanceRun, RunRecord, Table};
-use crate::operator::reconciler::Decision;
-use crate::operator::resources::age_seconds;
+use super::scope::Scope;
+use crate::api::Policy;
+use crate::operator::run_summary::{Progress, RunSummary};
 
 const DEFAULT_SUCCESSFUL_HISTORY: i32 = 3;
 const DEFAULT_FAILED_HISTORY: i32 = 1;
 /// The finished runs of a deleted Table are kept until they are this old.
 const KEEP_WITHOUT_TABLE_SECONDS: i64 = 86_400;
 
-pub fn decide(
-    policy: &MaintenancePolicy,
-    pruning: Pruning,
-    tables: &HashMap<String, Arc<Table>>,
-    now: &Time,
-) -> Decision<MaintenancePolicy> {
-    let mut runs = pruning.own_runs;
-    runs.sort_by_cached_key(|run| Reverse((run.creation_timestamp(), run.name_any())));
+/// Returns the namespace and the name of each run to delete.
+pub fn obsolete_runs(scope: &Scope<'_>, now: &Time) -> Vec<(String, String)> {
+    let tables = scope.namespace.tables.iter();
+    let tables: HashSet<&str> = tables
+        .filter_map(|table| table.metadata.name.as_deref())
+        .collect();
+    let mut runs: Vec<&RunSummary> = scope.own_runs.iter().collect();
+    runs.sort_by_key(|run| Reverse((&run.created, &run.name)));
     // The history limits apply separately to each Table's successful and failed runs.
     let mut counts: HashMap<(&str, bool), i32> = HashMap::new();
-    let mut deletions = Vec::new();
-    for run in &runs {
-        let table_name = &run.spec.table_ref.name;
-        let table = tables.get(table_name);
-        if table.is_none() && is_obsolete_without_table(run, now) {
-            deletions.push(Action::DeleteRun(run.name_any()));
-            continue;
+    runs.retain(|run| {
+        if !tables.contains(&*run.table) && is_obsolete_without_table(run, now) {
+            return true;
         }
-        let Some(finished) = run.record() else {
-            continue;
+        let Progress::Finished {
+            succeeded,
+            is_recorded,
+            ..
+        } = run.progress
+        else {
+            return false;
         };
-        let count = counts.entry((table_name, finished.succeeded)).or_default();
+        let count = counts.entry((&run.table, succeeded)).or_default();
         *count += 1;
         // Until the Table has recorded a run, deleting the run would lose its result.
-        if *count > history_limit(policy, &finished)
-            && table.is_none_or(|table| has_recorded(table, policy, &finished))
-        {
-            deletions.push(Action::DeleteRun(finished.name));
-        }
-    }
-    let table_count = pruning.table_count;
-    Decision::requeue_after(pruning.requeue_after)
-        .preceded_by(deletions)
-        .followed_by([Action::Throttle { table_count }])
+        is_recorded && *count > history_limit(scope.policy, succeeded)
+    });
+    let namespace = scope.namespace.name();
+    runs.iter()
+        .map(|run| (namespace.to_owned(), run.name.to_string()))
+        .collect()
 }
 
 /// A run that has started is never obsolete, because deleting it would stop its worker.
-fn is_obsolete_without_table(run: &MaintenanceRun, now: &Time) -> bool {
-    run.is_waiting() || (!run.is_started() && age_seconds(run, now) > KEEP_WITHOUT_TABLE_SECONDS)
+fn is_obsolete_without_table(run: &RunSummary, now: &Time) -> bool {
+    match run.progress {
+        Progress::Waiting => true,
+        Progress::Started => false,
+        Progress::Finished { .. } => run.created.as_ref().is_some_and(|created| {
+            now.0.as_second() - created.0.as_second() > KEEP_WITHOUT_TABLE_SECONDS
+        }),
+    }
 }
 
-fn history_limit(policy: &MaintenancePolicy, run: &RunRecord) -> i32 {
-    if run.succeeded {
+fn history_limit(policy: &Policy, succeeded: bool) -> i32 {
+    if succeeded {
         let limit = policy.spec.successful_runs_history_limit;
         limit.unwrap_or(DEFAULT_SUCCESSFUL_HISTORY)
     } else {
         let limit = policy.spec.failed_runs_history_limit;
         limit.unwrap_or(DEFAULT_FAILED_HISTORY)
     }
-}
-
-fn has_recorded(table: &Table, policy: &MaintenancePolicy, run: &RunRecord) -> bool {
-    table
-        .policy_record(&policy.name_any())
-        .and_then(|record| record.last_run.as_ref())
-        .is_some_and(|last| last.completion_time >= run.completion_time)
 }

@@ -49,6 +49,9 @@ pub fn decide_on_table(
     if let Err(failure) = validate::run(&run.spec).into_result() {
         return do_not_start(run, failure.into(), now);
     }
+    if outcome::has_window_closed(run, now) {
+        return do_not_start(run, outcome::window_closed(run), now);
+    }
     let table = match target.resolve(run) {
         Ok((table, _)) => table,
         Err(failure) => {
@@ -167,7 +170,10 @@ pub fn decide_on_slot(run: &MaintenanceRun, slot: Slot, now: &Time) -> Decision<
                 limits.running_jobs, limits.running_jobs_per_namespace
             );
             let condition_state = ConditionState::unknown(Reason::Queued, message);
-            outcome::keep_going(run, status, &condition_state, QUEUED_POLL, now)
+            let window_end = run.spec.window_end.as_ref();
+            let window_left = window_end.map(|end| end.0.duration_since(now.0).unsigned_abs());
+            let poll = window_left.map_or(QUEUED_POLL, |left| left.min(QUEUED_POLL));
+            outcome::keep_going(run, status, &condition_state, poll, now)
         }
     }
 }

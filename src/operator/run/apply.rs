@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::Action;
 use crate::api::names::{PAUSE_CONFIG_MAP, PAUSED_ANNOTATION};
-use crate::api::{MaintenanceRun, Reason};
+use crate::api::{MaintenanceRun, Reason, TableStatus, condition};
 use crate::operator::context::Context;
 use crate::operator::events::Warning;
 
@@ -33,6 +33,15 @@ pub async fn apply(run: &MaintenanceRun, action: Action, context: &Context) -> k
         Action::WarnTable(warning) => {
             if let Some(table) = context.cache.tables.get(run, &run.spec.table_ref.name) {
                 context.events.warn(table.as_ref(), &warning).await;
+            }
+        }
+        Action::WriteTableHealth(measurement) => {
+            if let Some(table) = context.cache.tables.get(run, &run.spec.table_ref.name) {
+                let generation = table.metadata.generation;
+                let change = |status: &mut TableStatus| {
+                    status.set_health(&measurement, generation, &condition::now());
+                };
+                context.update_status(table.as_ref(), change).await?;
             }
         }
         Action::CountFinishedRun => context.metrics.record_finished_run(run),

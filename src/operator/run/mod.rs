@@ -37,6 +37,7 @@ use super::events::Warning;
 use super::gate::Slot;
 use super::launch::Creation;
 use super::reconciler::{Decision, Reconciler};
+use crate::api::health::Measurement;
 use crate::api::{Catalog, MaintenanceRun, MaintenanceRunStatus, Table, TableStatus};
 
 #[derive(Debug)]
@@ -88,7 +89,7 @@ pub enum Observed {
     },
     Worker(Worker),
     Ending(Box<Ending>, CommitRecords),
-    Leftovers(Vec<JobWithPods>),
+    Leftovers(Vec<JobWithPods>, Option<Arc<Table>>),
 }
 
 #[derive(Debug)]
@@ -106,6 +107,7 @@ pub enum Action {
     /// Tells the worker in this pod to stop deleting.
     PauseWorker(Arc<Pod>),
     WarnTable(Warning),
+    WriteTableHealth(Box<Measurement>),
     CountFinishedRun,
     DeleteJob(String),
 }
@@ -154,7 +156,7 @@ impl Reconciler for MaintenanceRun {
             Observed::Ending(ending, records) => {
                 outcome::decide_on_ending(self, *ending, records, now)
             }
-            Observed::Leftovers(jobs) => cleanup::decide(self, &jobs),
+            Observed::Leftovers(jobs, table) => cleanup::decide(self, &jobs, table.as_deref()),
         }
     }
 

@@ -66,11 +66,14 @@ pub fn decide_on_worker(
     let condition_state = match worker.state {
         WorkerState::Finished(summary) => return decide_on_summary(run, status, summary, now),
         WorkerState::Blocked(failure) => {
-            // If the pod starts after the run has failed, the worker finds that its deadline has
-            // passed and sends no commit.
+            // If the pod starts after the run has failed, the worker finds that its deadline or
+            // its window has passed, and sends no commit.
             let commits = WorkerCommits::Known(Vec::new());
-            let condition_state =
-                outcome::wait_unless_late(run, outcome::blocked_by(failure), is_late);
+            let condition_state = if outcome::has_window_closed(run, now) {
+                outcome::window_closed(run)
+            } else {
+                outcome::wait_unless_late(run, outcome::blocked_by(failure), is_late)
+            };
             return outcome::report_with_commits(run, status, condition_state, commits, now);
         }
         WorkerState::Starting => outcome::wait_unless_late(run, outcome::starting(run), is_late),
@@ -118,9 +121,13 @@ fn decide_on_summary(
     };
     let condition_state = summary.to_condition(run.spec.dry_run);
     status.tasks = summary.tasks;
+    status.version_hash = summary.version_hash;
+    status.next_due_time = summary.next_due_time;
     let commits = WorkerCommits::Known(summary.commits);
     let warning = summary
         .ownership_warning
         .map(|note| Action::WarnTable(Warning::new("UsedByOtherTable", note)));
-    outcome::report_with_commits(run, status, condition_state, commits, now).preceded_by(warning)
+    let health = summary.health.map(Box::new).map(Action::WriteTableHealth);
+    outcome::report_with_commits(run, status, condition_state, commits, now)
+        .preceded_by(warning.into_iter().chain(health))
 }

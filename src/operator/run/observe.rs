@@ -20,7 +20,7 @@ use crate::api::protocol::Stage;
 use crate::api::{MaintenanceRun, Table};
 use crate::operator::cache::Cache;
 use crate::operator::context::Context;
-use crate::operator::mirror::Group;
+use crate::operator::mirror::{Group, namespace_of};
 use crate::operator::{commits, launch, workers};
 
 pub async fn observe(
@@ -48,7 +48,7 @@ pub async fn observe(
             match workers::find_job(context, run, &shards::job_name(run)).await? {
                 Some(job) => Observed::Job {
                     pod: cache.pod_of(&job),
-                    is_paused: cache.is_paused(),
+                    is_paused: cache.is_paused(run),
                     job,
                     deadline,
                 },
@@ -75,7 +75,7 @@ pub async fn observe(
                 let pods = workers::list_pods(context, &job).await?;
                 leftovers.push(JobWithPods { job, pods });
             }
-            Observed::Leftovers(leftovers)
+            Observed::Leftovers(leftovers, cache.tables.get(run, &run.spec.table_ref.name))
         }
     })
 }
@@ -111,7 +111,9 @@ fn read_claims(run: &MaintenanceRun, context: &Context) -> NamespaceClaims {
     for catalog in cache.catalogs.in_namespace(run) {
         let sets = cache.claim_sets_of(&catalog);
         catalogs.push(CatalogClaims {
-            has_tables: cache.tables.has_any(run, Group::Parent(catalog.name_any())),
+            has_tables: cache
+                .tables
+                .has_any(namespace_of(run), Group::Parent(catalog.name_any())),
             stored_claims: sets.iter().map(|set| set.spec.claims.len()).sum(),
             catalog,
         });
@@ -188,11 +190,12 @@ async fn read_commit_records(
     let table = context.cache.tables.get(run, &run.spec.table_ref.name);
     let mut runs = HashMap::new();
     for commit in table.as_deref().map_or(&[][..], commits::unsettled_commits) {
+        // The cache does not hold a run that its Table has recorded.
         if let Some(name) = &commit.run_name
-            && let Some(earlier) = context.cache.runs.get(run, name)
+            && let Some(earlier) = context.api::<MaintenanceRun>(run).get_opt(name).await?
             && earlier.metadata.uid.as_ref() == Some(&commit.id)
         {
-            runs.insert(commit.id.clone(), earlier);
+            runs.insert(commit.id.clone(), Arc::new(earlier));
         }
     }
     Ok(CommitRecords {

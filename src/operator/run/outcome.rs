@@ -80,6 +80,34 @@ pub fn time_out(run: &MaintenanceRun, waiting: ConditionState) -> ConditionState
     ConditionState::no(reason, message)
 }
 
+pub fn has_window_closed(run: &MaintenanceRun, now: &Time) -> bool {
+    run.spec.window_end.as_ref().is_some_and(|end| now >= end)
+}
+
+/// The `Succeeded` condition of a run whose window has closed while it had no running worker.
+pub fn window_closed(run: &MaintenanceRun) -> ConditionState {
+    let mut message = "The window closed before the worker could start.".to_owned();
+    if let Some(blocker) = last_blocker(run) {
+        message = format!("{message} {}", blocker.message);
+    }
+    ConditionState::no(Reason::WindowClosed, message)
+}
+
+/// Returns whether a run that has ended like this may succeed if it is tried again.
+fn is_retryable(ending: &ConditionState) -> bool {
+    // These reasons do not say whether the cause will pass, but it usually does.
+    let usually_passes = matches!(
+        ending.reason,
+        Reason::Interrupted
+            | Reason::WorkerFailed
+            | Reason::CommitStateUnknown
+            | Reason::TimedOut
+            | Reason::QuotaExceeded
+            | Reason::Unschedulable
+    );
+    ending.holds == Some(false) && (ending.is_retryable || usually_passes)
+}
+
 pub fn wait_unless_late(
     run: &MaintenanceRun,
     waiting: ConditionState,
@@ -179,6 +207,7 @@ pub fn decide_on_ending(
     let mut all_news = shards::add_news_of_plan_job(&status, latest_news);
 
     status.completion_time = Some(now.clone());
+    status.retryable = is_retryable(&ending.condition_state);
     if let Some(own) = all_news.iter().find(|update| update.id == id) {
         let condition_state = own.to_condition();
         condition::set(

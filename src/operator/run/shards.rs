@@ -12,7 +12,9 @@ use kube::ResourceExt;
 
 use crate::api::commit::CommitUpdate;
 use crate::api::protocol::{Stage, Summary};
-use crate::api::{Failure, MaintenanceRun, MaintenanceRunStatus, ShardStage, Sharding, names};
+use crate::api::{
+    Failure, MaintenanceRun, MaintenanceRunStatus, Reason, ShardStage, Sharding, names,
+};
 use crate::operator::diagnosis::{self, WorkerState};
 
 const INDEX_ANNOTATION: &str = "batch.kubernetes.io/job-completion-index";
@@ -164,10 +166,14 @@ pub fn combine<'a>(job: &Job, pods: &'a [Pod]) -> Shards<'a> {
     let wanted = job.spec.as_ref().and_then(|spec| spec.completions);
     let counted_by_job = job.status.as_ref().and_then(|status| status.succeeded);
     let completed = counted_by_job.unwrap_or(0).max(succeeded.len() as i32);
+    // A retry of a shard would end at once for the same reason.
+    let has_window_closed = last_failure
+        .as_ref()
+        .is_some_and(|failure| failure.reason == Reason::WindowClosed);
     let is_retrying = pending_pod.is_none() && last_failure.is_some();
     let state = if completed >= wanted.unwrap_or(0) {
         ShardsState::Known(WorkerState::Finished(Summary::default()))
-    } else if diagnosis::final_condition(job).is_some() {
+    } else if diagnosis::final_condition(job).is_some() || has_window_closed {
         ShardsState::Known(match last_failure {
             Some(failure) => WorkerState::Died(failure),
             None => diagnosis::diagnose(job, None),

@@ -66,6 +66,9 @@ pub fn decide_without_job(
         );
         return outcome::report(run, ConditionState::no(Reason::Interrupted, message), now);
     }
+    if outcome::has_window_closed(run, now) {
+        return outcome::report(run, outcome::window_closed(run), now);
+    }
     if *now >= deadline {
         let waiting = outcome::last_blocker(run).unwrap_or_else(|| outcome::starting(run));
         return outcome::report(run, outcome::time_out(run, waiting), now);
@@ -109,6 +112,7 @@ pub fn decide_on_work_order(
             targets: additional_catalogs(run, table, &inputs.target),
             stage: shards::stage(run),
             ownership,
+            reports_version: run.annotations().contains_key(names::INPUTS_ANNOTATION),
         },
     };
     let table_update = commits::record_committing_run(run, table, now)

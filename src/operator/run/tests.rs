@@ -895,7 +895,7 @@ fn a_finished_run_deletes_only_the_jobs_that_would_not_end() {
             job: resource("job", job_fields),
             pods: pod.into_iter().collect(),
         };
-        let observed = Observed::Leftovers(vec![leftover]);
+        let observed = Observed::Leftovers(vec![leftover], None);
         assert_eq!(describe(&run("r", run_fields), observed), expected);
     }
 }

@@ -7,8 +7,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 
 use crate::api::{
-    MaintenancePolicy, MaintenanceRun, PolicyRecord, RowTrackingStatus, RunRecord, Table,
-    TableFacts, TableStatus,
+    MaintenanceRun, PolicyRecord, RowTrackingStatus, RunRecord, Table, TableFacts, TableStatus,
+    UpToDate, names,
 };
 use crate::operator::resources::owner_name;
 
@@ -21,7 +21,7 @@ pub fn record_run(status: &mut TableStatus, run: &MaintenanceRun) {
             keep_later_time(&mut status.last_success_time, &finished.completion_time);
         }
     }
-    record_for_policy(&mut status.policies, run, finished);
+    record_for_policy(status, run, finished);
     record_row_tracking(&mut status.facts, run);
 }
 
@@ -38,25 +38,25 @@ fn keep_later_time(last: &mut Option<Time>, time: &Time) {
     }
 }
 
-fn record_for_policy(
-    records: &mut Vec<PolicyRecord>,
-    run: &MaintenanceRun,
-    finished: Option<RunRecord>,
-) {
-    let Some(policy) = owner_name::<MaintenancePolicy>(run) else {
+fn record_for_policy(status: &mut TableStatus, run: &MaintenanceRun, finished: Option<RunRecord>) {
+    let Some(policy) = run.policy() else {
         return;
     };
     let Some(created) = run.creation_timestamp() else {
         return;
     };
-    let position = records.iter().position(|record| record.name == policy);
+    let records = &mut status.policies;
+    let position = records.iter().position(|record| record.policy() == policy);
     let position = position.unwrap_or_else(|| {
         records.push(PolicyRecord {
-            name: policy.to_owned(),
+            name: policy.name.to_owned(),
+            kind: policy.kind,
             latest_run_name: run.name_any(),
             latest_run_time: created.clone(),
             last_run: None,
             last_success_time: None,
+            closed_windows: 0,
+            up_to_date: None,
         });
         records.len() - 1
     });
@@ -65,10 +65,60 @@ fn record_for_policy(
         record.latest_run_name = run.name_any();
         record.latest_run_time = created;
     }
-    if let Some(finished) = finished {
-        keep_later_run(&mut record.last_run, &finished);
+    let Some(finished) = finished else {
+        return;
+    };
+    // A run is seen in many reconciles, but must be counted only once.
+    if !record.covers(&finished.completion_time) {
+        if finished.is_window_closed() {
+            record.closed_windows += 1;
+        } else {
+            record.closed_windows = 0;
+        }
         if finished.succeeded {
-            keep_later_time(&mut record.last_success_time, &finished.completion_time);
+            record.up_to_date = state_left_by(run);
+            record_version(&mut status.facts, run);
+        }
+    }
+    keep_later_run(&mut record.last_run, &finished);
+    if finished.succeeded {
+        keep_later_time(&mut record.last_success_time, &finished.completion_time);
+    }
+}
+
+fn state_left_by(run: &MaintenanceRun) -> Option<UpToDate> {
+    let status = run.status.as_ref()?;
+    Some(UpToDate {
+        version_hash: status.version_hash.clone()?,
+        inputs: run.annotations().get(names::INPUTS_ANNOTATION)?.clone(),
+        next_due_time: status.next_due_time.clone()?,
+        outdated_since: None,
+    })
+}
+
+/// Takes the version that the run has left, unless a survey has seen a commit since its start.
+fn record_version(facts: &mut TableFacts, run: &MaintenanceRun) {
+    if let Some(status) = &run.status
+        && status.version_hash.is_some()
+        && facts.last_update_time <= status.start_time
+    {
+        facts.version_hash.clone_from(&status.version_hash);
+    }
+}
+
+/// Notes the time from which the table is not as a policy's last successful run has left it.
+pub fn mark_outdated_records(status: &mut TableStatus, now: &Time) {
+    for record in &mut status.policies {
+        let Some(state) = &mut record.up_to_date else {
+            continue;
+        };
+        let last_run = record.last_run.as_ref();
+        let has_latest_succeeded =
+            last_run.is_some_and(|run| run.succeeded && run.name == record.latest_run_name);
+        if has_latest_succeeded && status.facts.version_hash.as_ref() == Some(&state.version_hash) {
+            state.outdated_since = None;
+        } else {
+            state.outdated_since.get_or_insert_with(|| now.clone());
         }
     }
 }

@@ -61,7 +61,7 @@ impl Reconciler for Table {
                     .and_then(|name| cache.runs.get(self, name));
                 Observed::Related(Related {
                     catalog: cache.catalogs.get(self, &self.spec.catalog_ref.name),
-                    policies: cache.policies.in_namespace(self),
+                    policies: context.policies(self),
                     claims: context.claim_indexes.get(self, cache),
                     runs,
                     committing_run,

@@ -5,6 +5,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
+use super::history;
 use crate::api::condition::{self, ConditionState, READY, RECONCILING};
 use crate::api::properties::inline;
 use crate::api::{Catalog, Failure, Reason, Table, TableFacts, TableStatus, validate};
@@ -29,6 +30,7 @@ pub fn record_survey_result(
     status.missed_by_survey = None;
     condition::set_ready(&mut status.conditions, &condition_state, generation, now);
     status.set_row_tracking_condition(generation, now);
+    history::mark_outdated_records(status, now);
 }
 
 /// Marks a discovered Table that the survey with this Job name did not find.

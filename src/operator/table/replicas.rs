@@ -6,13 +6,11 @@ use std::sync::Arc;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use crate::api::condition::{self, REPLICATED};
+use crate::api::namespace_policies::NamespacePolicies;
 use crate::api::replica::replicated_condition;
-use crate::api::selection::Selection;
 use crate::api::{
-    CopyTableResult, MaintenancePolicy, MaintenanceRun, Reason, ReplicaStatus, ReplicaTarget,
-    Table, TableStatus, Task,
+    CopyTableResult, MaintenanceRun, Reason, ReplicaStatus, ReplicaTarget, Table, TableStatus, Task,
 };
-use crate::operator::resources::owner_name;
 
 /// This limit keeps the status small, however many one-off copies are made.
 const MAX_REPLICAS: usize = 16;
@@ -22,7 +20,7 @@ pub fn update(
     status: &mut TableStatus,
     table: &Table,
     runs: &[Arc<MaintenanceRun>],
-    policies: &[Arc<MaintenancePolicy>],
+    policies: &NamespacePolicies,
     now: &Time,
 ) {
     let wanted = wanted_targets(table, runs, policies);
@@ -67,19 +65,14 @@ fn target_of(task: &Task) -> Option<ReplicaTarget> {
 fn wanted_targets(
     table: &Table,
     runs: &[Arc<MaintenanceRun>],
-    policies: &[Arc<MaintenancePolicy>],
+    policies: &NamespacePolicies,
 ) -> Vec<ReplicaTarget> {
-    let mut wanted = Vec::new();
-    for policy in policies {
-        let targets: Vec<ReplicaTarget> = policy.spec.tasks.iter().filter_map(target_of).collect();
-        if !targets.is_empty()
-            && Selection::of(policy).is_ok_and(|selection| selection.selects(table))
-        {
-            wanted.extend(targets);
-        }
-    }
+    let mut wanted: Vec<_> = policies
+        .all_tasks_for(table)
+        .filter_map(target_of)
+        .collect();
     for run in runs {
-        if owner_name::<MaintenancePolicy>(run.as_ref()).is_none() {
+        if run.policy().is_none() {
             wanted.extend(run.spec.replicas());
         }
     }

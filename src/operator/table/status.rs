@@ -8,7 +8,8 @@ use kube::ResourceExt;
 
 use super::{Step, history, readiness, replicas};
 use crate::api::condition::{self, COMMITTED};
-use crate::api::{Catalog, MaintenancePolicy, MaintenanceRun, Table, TableStatus};
+use crate::api::namespace_policies::NamespacePolicies;
+use crate::api::{Catalog, MaintenanceRun, Table, TableStatus};
 use crate::operator::commits;
 use crate::operator::managed::Managed;
 use crate::operator::ownership::ClaimIndex;
@@ -21,10 +22,9 @@ const FIRST_STATUS_GRACE: Duration = Duration::from_secs(30);
 /// The resources that a Table's status depends on.
 pub struct Related {
     pub catalog: Option<Arc<Catalog>>,
-    /// All policies in the namespace.
-    pub policies: Vec<Arc<MaintenancePolicy>>,
+    pub policies: Arc<NamespacePolicies>,
     pub claims: Arc<ClaimIndex>,
-    /// The runs on this Table.
+    /// The runs on this Table, without those that it has recorded for a policy.
     pub runs: Vec<Arc<MaintenanceRun>>,
     /// The run that has the name in `status.committingRun`.
     pub committing_run: Option<Arc<MaintenanceRun>>,
@@ -50,10 +50,11 @@ pub fn decide(table: &Table, mut related: Related, now: &Time) -> Decision<Table
         history::record_run(&mut status, run);
     }
     status.set_row_tracking_condition(generation, now);
-    status.policies.retain(|record| {
-        let mut policies = related.policies.iter();
-        policies.any(|policy| policy.metadata.name.as_ref() == Some(&record.name))
-    });
+    status
+        .policies
+        .retain(|record| related.policies.contains(record.policy()));
+    history::mark_outdated_records(&mut status, now);
+    status.governed_by = related.policies.governing(table);
     status.shared_with = related.claims.shared_with(table);
     replicas::update(&mut status, table, runs, &related.policies, now);
     update_commits(&mut status, table, related.committing_run.as_deref(), now);

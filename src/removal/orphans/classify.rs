@@ -1,5 +1,7 @@
 //! Decides whether to delete or keep each listed file that the table does not reference.
 
+use std::time::Duration;
+
 use globset::GlobSet;
 
 use super::findings::Findings;
@@ -18,6 +20,9 @@ use crate::storage::{Entry, EntryKind};
 /// How many listed entries are read back from scratch space at a time.
 const BATCH_ENTRIES: usize = 4096;
 
+/// A file that a writer may still commit is looked at again after this time.
+const PENDING_FILE_WAIT: Duration = Duration::from_hours(24);
+
 /// Everything that the decision for one file depends on.
 pub struct Classifier<'a> {
     pub settings: &'a DeleteOrphanFilesSettings,
@@ -31,13 +36,15 @@ pub struct Classifier<'a> {
 }
 
 impl Classifier<'_> {
-    /// Adds a candidate to the plan for each entry that is still unreferenced.
+    /// Adds a candidate to the plan for each entry that is still unreferenced. Returns how long it
+    /// takes until one of the kept files may become an orphan.
     pub async fn add_candidates(
         &self,
         plan: &mut Plan,
         unreferenced: &mut Spool<Entry>,
-    ) -> Result<(), Error> {
+    ) -> Result<Option<Duration>, Error> {
         let root = &self.scope.root;
+        let mut shortest_wait = None;
         for batch in unreferenced.batches(BATCH_ENTRIES)? {
             // A local listing has no sizes and times, so they are fetched for these files only.
             let entries = self
@@ -50,11 +57,32 @@ impl Classifier<'_> {
                 // A commit during the scan, or a symbolic link, may have added a reference.
                 let status = self.referenced.status(&entry);
                 if status != ReferenceStatus::Referenced {
-                    plan.push(&self.classify(entry, status)?)?;
+                    let modified_micros = entry.stat.map(|stat| stat.modified_micros);
+                    let candidate = self.classify(entry, status)?;
+                    let wait = self.time_until_due(&candidate, modified_micros);
+                    shortest_wait = wait.into_iter().chain(shortest_wait).min();
+                    plan.push(&candidate)?;
                 }
             }
         }
-        Ok(())
+        Ok(shortest_wait)
+    }
+
+    /// Returns `None` unless the reason to keep the file passes with time.
+    fn time_until_due(&self, file: &Candidate, modified_micros: Option<i64>) -> Option<Duration> {
+        match file.keep? {
+            KeepReason::TooRecent => {
+                let cutoff = self
+                    .findings
+                    .cutoff_for(file.provenance == Provenance::Released);
+                let micros = modified_micros?.abs_diff(cutoff.timestamp_micros());
+                Some(Duration::from_micros(micros))
+            }
+            KeepReason::PendingWrite
+            | KeepReason::PendingFlinkCheckpoint
+            | KeepReason::PendingKafkaConnectCommit => Some(PENDING_FILE_WAIT),
+            _ => None,
+        }
     }
 
     fn classify(&self, entry: Entry, status: ReferenceStatus) -> Result<Candidate, Error> {
@@ -117,11 +145,7 @@ impl Classifier<'_> {
         is_released: bool,
     ) -> Result<Option<KeepReason>, Error> {
         let findings = self.findings;
-        let cutoff = if is_released {
-            findings.released_cutoff
-        } else {
-            findings.cutoff
-        };
+        let cutoff = findings.cutoff_for(is_released);
         // A file that the log has removed belonged to the table, even if it is in the folder of a
         // former partition column.
         let is_owned = is_released || self.scope.owned.contains(&entry.key);

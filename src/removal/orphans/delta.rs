@@ -1,7 +1,7 @@
 //! The steps of an orphan scan of a Delta table, which is a full VACUUM.
 
 use std::collections::{BTreeSet, HashSet};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use chrono::{DateTime, Utc};
 
@@ -257,6 +257,9 @@ pub async fn plan(
         pending_writes,
         released,
         released_cutoff,
+        time_until_release: consistency
+            .earliest_retained_ms
+            .map(|time_ms| Duration::from_millis(time_ms.abs_diff(cutoff_ms))),
         inconsistent_log,
         ..Default::default()
     };

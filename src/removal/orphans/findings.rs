@@ -1,6 +1,7 @@
 //! The results of a scan's format-specific steps, on which the decision for each file is based.
 
 use std::collections::{BTreeSet, HashSet};
+use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
@@ -35,12 +36,23 @@ pub struct Findings {
     pub released: HashSet<LocationHash>,
     /// The cutoff that applies to the released files instead of `cutoff`.
     pub released_cutoff: DateTime<Utc>,
+    /// How long it takes until a Delta log releases another file.
+    pub time_until_release: Option<Duration>,
     /// A description of the inconsistency in a Delta log, if it has one. Only the released files
     /// are deleted in that case.
     pub inconsistent_log: Option<String>,
 }
 
 impl Findings {
+    /// Returns the time before which a file must have been modified in order to be deleted.
+    pub fn cutoff_for(&self, is_released: bool) -> DateTime<Utc> {
+        if is_released {
+            self.released_cutoff
+        } else {
+            self.cutoff
+        }
+    }
+
     /// Returns true if one of our writes may still commit the file. The metadata file of its commit
     /// has an id of its own, so any metadata file counts that is not a superseded version.
     pub fn may_be_of_pending_write(&self, file: &Location) -> bool {

@@ -14,6 +14,7 @@ use super::referenced::{LOOKUP_BATCH_KEYS, ReferencedSet};
 use super::scope::Scope;
 use super::unlisted::check_listing_shows_table;
 use crate::api::task::DeleteOrphanFilesSettings;
+use crate::common::duration::{Cutoff, MAX_DURATION};
 use crate::common::location::Location;
 use crate::common::{Error, safeguard};
 use crate::delta::CHANGE_DATA_FOLDER;
@@ -36,6 +37,8 @@ pub struct ScanResult {
     pub plan: Plan,
     /// The plan for the files in the trash that are due.
     pub emptying: EmptyingPlan,
+    /// When a file that the scan keeps may become an orphan.
+    pub next_due_time: Option<SystemTime>,
     pub listed_files: i64,
     /// It is `None` for an Iceberg table, which has no change data files.
     pub change_data_files: Option<i64>,
@@ -118,9 +121,14 @@ impl Scan<'_> {
             exclude,
         };
         let mut plan = Plan::new(connection, &table, scope.root.clone()).await?;
-        classifier
+        let time_until_orphan = classifier
             .add_candidates(&mut plan, &mut unreferenced)
             .await?;
+        let waits = time_until_orphan
+            .into_iter()
+            .chain(findings.time_until_release);
+        let cutoff_advances = settings.older_than.as_ref().is_none_or(Cutoff::is_age);
+        let wait = waits.min().filter(|_| cutoff_advances);
         safeguard!(
             "a scan keeps what other tables use",
             context
@@ -169,6 +177,7 @@ impl Scan<'_> {
             table,
             plan,
             emptying: due,
+            next_due_time: wait.map(|wait| started + wait.min(MAX_DURATION)),
             listed_files,
             change_data_files,
             details,

@@ -121,7 +121,7 @@ impl SurveyPlan {
 /// The outcome of loading a table.
 pub struct LoadedTable {
     /// It is `None` if the table's spec could not be resolved to a catalog entry or a directory.
-    handle: Option<TableHandle>,
+    pub handle: Option<TableHandle>,
     pub table: Result<Table, Error>,
 }
 

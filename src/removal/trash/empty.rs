@@ -63,16 +63,20 @@ impl DueBatches {
         let Self { runs, batches, now } = self;
         let root = &StateLocation::of(connection, &table.identity()).trash();
         let is_referenced = &is_referenced;
+        let first_due_times = runs.own.iter().filter_map(|run| run.first_due_at);
+        let first_due_times = first_due_times.map(SystemTime::from);
         let mut due = EmptyingPlan {
             plan: None,
             first_error: None,
             batches: Vec::new(),
+            next_due_time: first_due_times.filter(|due_at| *due_at > now).min(),
             runs,
         };
         let examine = |batch: Batch| async move {
             let origins = match batch.read(connection.stores()).await {
                 Ok(Some((record, origins))) if SystemTime::from(record.due_at) <= now => origins,
-                Ok(_) => return Ok(BatchState::NotDue),
+                Ok(Some((record, _))) => return Ok(BatchState::DueAt(record.due_at.into())),
+                Ok(None) => return Ok(BatchState::Emptied),
                 Err(error) => return Ok(BatchState::Unreadable(error)),
             };
             let candidates = plan_batch(connection, root, &batch, &origins, is_referenced).await?;
@@ -84,7 +88,10 @@ impl DueBatches {
             .boxed();
         while let Some(state) = states.try_next().await? {
             match state {
-                BatchState::NotDue => {}
+                BatchState::Emptied => {}
+                BatchState::DueAt(time) => {
+                    due.next_due_time = due.next_due_time.into_iter().chain([time]).min();
+                }
                 BatchState::Unreadable(error) => due.first_error = due.first_error.or(Some(error)),
                 BatchState::Due(batch, candidates) => {
                     let plan = match &mut due.plan {
@@ -103,7 +110,8 @@ impl DueBatches {
 }
 
 enum BatchState {
-    NotDue,
+    Emptied,
+    DueAt(SystemTime),
     Unreadable(Error),
     Due(Batch, Vec<Candidate>),
 }
@@ -168,6 +176,8 @@ pub struct EmptyingPlan {
     pub plan: Option<Plan>,
     /// The error for the first batch whose record could not be read. That batch is kept.
     pub first_error: Option<Error>,
+    /// When the next of the remaining batches comes due.
+    pub next_due_time: Option<SystemTime>,
     pub runs: TrashRuns,
     batches: Vec<Batch>,
 }

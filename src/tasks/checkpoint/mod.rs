@@ -13,6 +13,7 @@ use serde_json::json;
 use self::expired::Retention;
 use super::builder::builder;
 use super::context::{Access, Deletion, ReadContext, WriteContext};
+use super::due::{first_time_when, next_due_time};
 use super::task::{Checked, Step, Task};
 use crate::api::task::Spec;
 use crate::api::{CheckpointLogResult, CheckpointLogSpec};
@@ -42,17 +43,21 @@ pub(super) struct Findings {
     retention: Retention,
 }
 
-fn is_due(table: &DeltaTable) -> Result<bool, Error> {
+/// Returns the number of commits after the last checkpoint.
+pub(super) fn commits_since_checkpoint(table: &DeltaTable) -> u64 {
+    let last_checkpoint = table.log.checkpoints.keys().next_back().copied();
+    let version = table.snapshot.version;
+    version.saturating_sub(last_checkpoint.unwrap_or(0))
+}
+
+/// Returns whether a checkpoint is due. Fails if we could not write one.
+pub(super) fn is_due(table: &DeltaTable) -> Result<bool, Error> {
+    table.snapshot.protocol.check_can_checkpoint(&table.root)?;
     let parse = |text: &str| text.parse().ok().map(NonZero::<u64>::get);
     let metadata = &table.snapshot.metadata;
     let interval =
         metadata.parse_property("delta.checkpointInterval", "a positive number", parse)?;
-    let last_checkpoint = table.log.checkpoints.keys().next_back().copied();
-    let commits = table
-        .snapshot
-        .version
-        .saturating_sub(last_checkpoint.unwrap_or(0));
-    Ok(commits >= interval.unwrap_or(DEFAULT_INTERVAL))
+    Ok(commits_since_checkpoint(table) >= interval.unwrap_or(DEFAULT_INTERVAL))
 }
 
 #[async_trait]
@@ -71,10 +76,10 @@ impl Task for LogCheckpoint {
         table: &DeltaTable,
         context: &ReadContext,
     ) -> Result<Checked<Findings>, Error> {
-        table.snapshot.protocol.check_can_checkpoint(&table.root)?;
+        let is_due = is_due(table)?;
         let retention = Retention::new(table, context.started)?;
         let mut due = None;
-        if is_due(table)? {
+        if is_due {
             // Without a valid retention, the checkpoint would keep every tombstone for good.
             table.retention()?;
             let format = table
@@ -142,6 +147,9 @@ impl Task for LogCheckpoint {
                 tracing::info!(
                     "Another writer has changed the log, so it needs no checkpoint now."
                 );
+                // The log has not been cleaned.
+                output.get_or_insert_default().next_due_time =
+                    next_due_time(context.started, [context.started]);
                 return Ok(Step::Done);
             };
             table.log = Arc::new(log);
@@ -162,7 +170,14 @@ async fn clean_up(
     access: Access<'_>,
     output: &mut Option<CheckpointLogResult>,
 ) -> Result<(), Error> {
-    let Some(first_kept) = retention.first_kept_version(&table.log, planned_checkpoint) else {
+    let first_kept = retention.first_kept_version(&table.log, planned_checkpoint);
+    let next_expiry = first_time_when(access.started, |time| {
+        Retention::new(table, time).is_ok_and(|later| {
+            later.first_kept_version(&table.log, planned_checkpoint) > first_kept
+        })
+    });
+    output.get_or_insert_default().next_due_time = next_due_time(access.started, next_expiry);
+    let Some(first_kept) = first_kept else {
         return Ok(());
     };
     let planning = async {

@@ -176,9 +176,7 @@ impl<'a, S: Source> GroupWork<'a, S> {
         };
         let rewriter = self.source.rewriter().clone();
         let task = host::spawn(async move { rewriter.rewrite(group, new_files, resources).await });
-        task.await.map_err(|error| {
-            Error::new(ErrorKind::WorkerFailed, "A worker task failed.").with_source(error)
-        })?
+        task.await?
     }
 
     /// Decides whether the new files are to be committed.

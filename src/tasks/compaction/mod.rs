@@ -12,6 +12,7 @@ mod group;
 mod iceberg;
 mod new_files;
 mod order;
+mod outlook;
 mod pass;
 mod passes;
 mod planner;
@@ -21,23 +22,26 @@ mod shards;
 mod source;
 mod tally;
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
 use futures::FutureExt;
 
 use self::delta::DeltaSource;
 use self::iceberg::IcebergSource;
+pub(super) use self::outlook::Outlook;
 use self::pass::Pass;
 use self::passes::Passes;
 use self::preview::preview;
 use self::shards::{assign_to_shards, commit_shards, rewrite_assigned_groups};
 use super::builder::builder;
 use super::context::{ReadContext, WriteContext};
+use super::due::next_due_time;
 use super::task::{Checked, Step, Task};
-use crate::api::task::RewriteDataFilesSettings;
+use crate::api::task::{RewriteDataFilesSettings, Spec};
 use crate::api::{RewriteDataFilesResult, RewriteDataFilesSpec, TableFormat};
 use crate::common::Error;
+use crate::iceberg::table::IcebergTable;
 use crate::iceberg::version::Version;
 use crate::removal::guards;
 use crate::table::Table;
@@ -77,108 +81,42 @@ impl Compaction {
             commit_interval: self.commit_interval,
         }
     }
-}
 
-pub(super) enum Setup {
-    Iceberg(Box<(Version, iceberg::Setup)>),
-    Delta(Box<delta::Setup>),
-}
-
-pub(super) enum FirstPass {
-    /// The table has no snapshot.
-    None,
-    Iceberg(Box<Version>, Pass<IcebergSource>),
-    Delta(Pass<DeltaSource>),
-}
-
-#[async_trait]
-impl Task for Compaction {
-    type Spec = RewriteDataFilesSpec;
-    type Table = Table;
-    type Findings = Setup;
-    type Plan<'a> = FirstPass;
-
-    fn new(settings: RewriteDataFilesSettings) -> Result<Self, Error> {
-        Ok(Self {
-            settings,
-            commit_interval: schedule::commit_interval()?,
+    /// Checks an Iceberg table, whose metadata file `version` has been read.
+    async fn check_iceberg(
+        &self,
+        table: &IcebergTable,
+        version: Version,
+        context: &ReadContext,
+    ) -> Result<Checked<Setup>, Error> {
+        let setup = iceberg::Setup::new(&version, &self.settings, context)?;
+        let written_locations = setup.written_locations(table, context)?;
+        guards::check_no_other_format(&context.table.connection, table).await?;
+        Ok(Checked {
+            findings: Setup::Iceberg(Box::new((version, setup))),
+            written_locations,
         })
     }
 
-    async fn check(&self, table: &Table, context: &ReadContext) -> Result<Checked<Setup>, Error> {
-        let connection = &context.table.connection;
-        match table {
-            Table::Iceberg(table) => {
-                let version = Version::read_for_table(table, connection.stores()).await?;
-                let setup = iceberg::Setup::new(&version, &self.settings, context)?;
-                let written_locations = setup.written_locations(table, context)?;
-                guards::check_no_other_format(connection, table).await?;
-                Ok(Checked {
-                    findings: Setup::Iceberg(Box::new((version, setup))),
-                    written_locations,
-                })
-            }
-            Table::Delta(table) => {
-                let setup = delta::Setup::new(table.clone(), &self.settings, context).await?;
-                Ok(Checked {
-                    written_locations: setup.written_locations(context),
-                    findings: Setup::Delta(Box::new(setup)),
-                })
-            }
-        }
-    }
-
-    async fn plan<'a>(
-        &'a self,
-        _: Table,
-        setup: Setup,
-        context: &'a ReadContext,
-    ) -> Result<FirstPass, Error> {
-        match setup {
-            Setup::Iceberg(boxed) => {
-                let (version, setup) = *boxed;
-                let Some(head) = setup.head()? else {
-                    return Ok(FirstPass::None);
-                };
-                let source = IcebergSource::read(setup, head, None, context)
-                    .boxed()
-                    .await?;
-                let pass = Pass::first(source, context).await?;
-                Ok(FirstPass::Iceberg(Box::new(version), pass))
-            }
-            Setup::Delta(setup) => {
-                let source = DeltaSource::read(*setup, context).boxed().await?;
-                let pass = Pass::first(source, context).await?;
-                if !pass.groups.is_empty() {
-                    pass.source.check_log(context).boxed().await?;
-                }
-                Ok(FirstPass::Delta(pass))
-            }
-        }
-    }
-
-    async fn preview(
-        &self,
-        plan: Self::Plan<'_>,
-        context: &ReadContext,
-        output: &mut Option<RewriteDataFilesResult>,
-    ) -> Result<(), Error> {
-        let previewing = match plan {
-            FirstPass::None => return Ok(()),
-            FirstPass::Iceberg(_, pass) => preview(pass, context, output).boxed(),
-            FirstPass::Delta(pass) => preview(pass, context, output).boxed(),
+    /// Returns when every partition passes `partitionIdleFor`, unless all do already.
+    fn idle_time(&self, table: &Table, now: SystemTime) -> Option<SystemTime> {
+        let updated_ms = match table {
+            Table::Iceberg(table) => table.metadata.last_updated_ms,
+            Table::Delta(table) => table.updated_ms(),
         };
-        context.unless_stopped(previewing).await
+        let updated = UNIX_EPOCH + Duration::from_millis(updated_ms.try_into().ok()?);
+        Some(updated + self.settings.partition_idle_for?).filter(|time| *time > now)
     }
 
-    async fn apply(
+    /// Runs the passes, or assigns the groups of the first one to shards.
+    async fn start(
         &self,
-        plan: Self::Plan<'_>,
+        first_pass: FirstPass,
         context: &WriteContext,
         output: &mut Option<RewriteDataFilesResult>,
     ) -> Result<Step, Error> {
         let passes = self.passes(context);
-        let assigning = match (plan, context.shards()) {
+        let assigning = match (first_pass, context.shards()) {
             (FirstPass::None, _) => return Ok(Step::Done),
             (FirstPass::Iceberg(version, pass), Some(shards)) if !pass.groups.is_empty() => {
                 let assigning = async move {
@@ -200,6 +138,149 @@ impl Task for Compaction {
         };
         let plan = context.unless_stopped(assigning).await?;
         Ok(Step::FanOut { plan })
+    }
+}
+
+pub(super) enum Setup {
+    Iceberg(Box<(Version, iceberg::Setup)>),
+    Delta(Box<delta::Setup>),
+}
+
+pub(super) enum FirstPass {
+    /// The table has no snapshot.
+    None,
+    Iceberg(Box<Version>, Pass<IcebergSource>),
+    Delta(Pass<DeltaSource>),
+}
+
+pub(super) struct PlannedCompaction {
+    first_pass: FirstPass,
+    idle_time: Option<SystemTime>,
+}
+
+impl FirstPass {
+    async fn plan(setup: Setup, context: &ReadContext) -> Result<Self, Error> {
+        match setup {
+            Setup::Iceberg(boxed) => {
+                let (version, setup) = *boxed;
+                let Some(head) = setup.head()? else {
+                    return Ok(Self::None);
+                };
+                let source = IcebergSource::read(setup, head, None, context)
+                    .boxed()
+                    .await?;
+                let pass = Pass::first(source, context).await?;
+                Ok(Self::Iceberg(Box::new(version), pass))
+            }
+            Setup::Delta(setup) => {
+                let source = DeltaSource::read(*setup, context).boxed().await?;
+                Ok(Self::Delta(Pass::first(source, context).await?))
+            }
+        }
+    }
+}
+
+/// Plans a compaction with the default options, and sums up what it would do. `version` is the
+/// metadata file of an Iceberg table, if the caller has read it.
+pub(super) async fn outlook(
+    table: &Table,
+    version: Option<Version>,
+    context: &ReadContext,
+) -> Result<Outlook, Error> {
+    let task = Compaction::new(RewriteDataFilesSpec::default().settings()?)?;
+    let checked = match (table, version) {
+        (Table::Iceberg(table), Some(version)) => {
+            task.check_iceberg(table, version, context).await?
+        }
+        _ => task.check(table, context).await?,
+    };
+    match FirstPass::plan(checked.findings, context).await? {
+        FirstPass::None => Ok(Outlook::default()),
+        FirstPass::Iceberg(_, pass) => Outlook::of(pass, context).boxed().await,
+        FirstPass::Delta(pass) => Outlook::of(pass, context).boxed().await,
+    }
+}
+
+#[async_trait]
+impl Task for Compaction {
+    type Spec = RewriteDataFilesSpec;
+    type Table = Table;
+    type Findings = Setup;
+    type Plan<'a> = PlannedCompaction;
+
+    fn new(settings: RewriteDataFilesSettings) -> Result<Self, Error> {
+        Ok(Self {
+            settings,
+            commit_interval: schedule::commit_interval()?,
+        })
+    }
+
+    async fn check(&self, table: &Table, context: &ReadContext) -> Result<Checked<Setup>, Error> {
+        let connection = &context.table.connection;
+        match table {
+            Table::Iceberg(table) => {
+                let version = Version::read_for_table(table, connection.stores()).await?;
+                self.check_iceberg(table, version, context).await
+            }
+            Table::Delta(table) => {
+                let setup = delta::Setup::new(table.clone(), &self.settings, context).await?;
+                Ok(Checked {
+                    written_locations: setup.written_locations(context),
+                    findings: Setup::Delta(Box::new(setup)),
+                })
+            }
+        }
+    }
+
+    async fn plan<'a>(
+        &'a self,
+        table: Table,
+        setup: Setup,
+        context: &'a ReadContext,
+    ) -> Result<PlannedCompaction, Error> {
+        let idle_time = self.idle_time(&table, context.started);
+        let first_pass = FirstPass::plan(setup, context).await?;
+        if let FirstPass::Delta(pass) = &first_pass
+            && !pass.groups.is_empty()
+        {
+            pass.source.check_log(context).boxed().await?;
+        }
+        Ok(PlannedCompaction {
+            first_pass,
+            idle_time,
+        })
+    }
+
+    async fn preview(
+        &self,
+        plan: Self::Plan<'_>,
+        context: &ReadContext,
+        output: &mut Option<RewriteDataFilesResult>,
+    ) -> Result<(), Error> {
+        let previewing = match plan.first_pass {
+            FirstPass::None => return Ok(()),
+            FirstPass::Iceberg(_, pass) => preview(pass, context, output).boxed(),
+            FirstPass::Delta(pass) => preview(pass, context, output).boxed(),
+        };
+        context.unless_stopped(previewing).await?;
+        output.get_or_insert_default().next_due_time =
+            next_due_time(context.started, plan.idle_time);
+        Ok(())
+    }
+
+    async fn apply(
+        &self,
+        plan: Self::Plan<'_>,
+        context: &WriteContext,
+        output: &mut Option<RewriteDataFilesResult>,
+    ) -> Result<Step, Error> {
+        let step = self.start(plan.first_pass, context, output).await?;
+        if let Some(result) = output
+            && result.next_due_time.is_none()
+        {
+            result.next_due_time = next_due_time(context.started, plan.idle_time);
+        }
+        Ok(step)
     }
 
     async fn work(

@@ -17,6 +17,7 @@ use crate::api::task::RewriteDataFilesSettings;
 use crate::common::{Error, ErrorKind};
 use crate::table::TableIdentity;
 use crate::tasks::context::{PendingWrite, WriteContext};
+use crate::tasks::due::next_due_time;
 
 const MAX_FURTHER_PASSES: usize = 2;
 
@@ -180,7 +181,7 @@ impl Passes<'_> {
             }
             ended => ended.map(drop),
         };
-        *output = Some(tally.report());
+        *output = Some(self.report(&tally));
         self.end(write, result).await
     }
 
@@ -242,7 +243,7 @@ impl Passes<'_> {
         for _ in 0..MAX_FURTHER_PASSES {
             let reading = S::read_latest(identity, self.settings, earlier.take(), context);
             let Some(source) = context.unless_stopped(reading).await? else {
-                break;
+                return Ok(());
             };
             let planning = Pass::further(source, write.id, tally, context);
             let pass = context.unless_stopped(planning.boxed()).await?;
@@ -250,9 +251,21 @@ impl Passes<'_> {
             earlier = Some(pass.source.cache());
             if pass.groups.is_empty() || self.run_pass(pass, write, tally).await? == AfterPass::Done
             {
-                break;
+                return Ok(());
             }
         }
+        tally.has_work_left = true;
         Ok(())
+    }
+
+    /// Returns the result of a run that has had all of its passes.
+    pub fn report(&self, tally: &Tally) -> RewriteDataFilesResult {
+        let mut result = tally.report();
+        let started = self.context.started;
+        // Without a commit, another run would only meet the same obstacles.
+        if result.commits > 0 && (tally.has_work_left || self.settings.max_bytes.is_some()) {
+            result.next_due_time = next_due_time(started, [started]);
+        }
+        result
     }
 }

@@ -55,6 +55,9 @@ pub trait Source: Sized + Send + Sync + 'static {
     /// Returns the path exactly as the table records it.
     fn path(file: &Self::File) -> &str;
     fn data_files(&self) -> impl Iterator<Item = &Arc<Self::File>> + Send;
+    fn size_bytes(file: &Self::File) -> u64;
+    /// Counts the live delete files and deletion vectors.
+    fn delete_file_count(&self) -> usize;
     /// Returns the data files that `where` and `partitionIdleFor` select. The oldest come first, so
     /// that a bin-pack keeps the rows in the order in which they arrived.
     fn selected_files(&self, started: SystemTime) -> Vec<&Arc<Self::File>>;

@@ -22,6 +22,8 @@ pub struct SkippedFile {
 pub struct Tally {
     /// [`report`](Self::report) adds `skipped_by_reason` and `files_after`.
     pub counts: RewriteDataFilesResult,
+    /// Whether the last pass that was allowed has left work for another.
+    pub has_work_left: bool,
     skipped_by_reason: BTreeMap<String, i64>,
     /// The hashes of the paths that later passes must not try again. A collision only leaves one
     /// more file as it is.

@@ -44,7 +44,10 @@ pub struct RunContext {
     pub delete_function: Option<DeleteFunction>,
     pub ownership: Arc<OwnershipChecker>,
     pub pause: Pause,
+    /// It is cancelled by a signal, by the timeout and by the end of the window.
     pub stop: CancellationToken,
+    /// It is cancelled by a signal and by the timeout.
+    pub stop_ignoring_window: CancellationToken,
     pub progress: Arc<Progress>,
     pub ledger: Arc<Ledger>,
     pub stage: Stage,
@@ -64,9 +67,31 @@ impl RunContext {
             ownership: Arc::new(OwnershipChecker::for_table(table, None)),
             pause: Pause::default(),
             stop: CancellationToken::new(),
+            stop_ignoring_window: CancellationToken::new(),
             progress: Arc::default(),
             ledger: Arc::default(),
             stage: Stage::Whole,
+        }
+    }
+
+    /// Returns a context in which a task's planner can be asked outside of any run.
+    pub(super) fn for_reading(table: &TableHandle) -> ReadContext {
+        let dry_run = Self {
+            dry_run: true,
+            ..Self::standalone(table)
+        };
+        dry_run.read_context(host::now(), 1)
+    }
+
+    fn read_context(&self, started: SystemTime, attempt: usize) -> ReadContext {
+        ReadContext {
+            table: self.table.clone(),
+            ownership: self.ownership.clone(),
+            progress: self.progress.clone(),
+            ledger: self.ledger.clone(),
+            started,
+            attempt,
+            run: self.clone(),
         }
     }
 
@@ -77,15 +102,7 @@ impl RunContext {
         started: SystemTime,
         attempt: usize,
     ) -> TaskContext {
-        let read = ReadContext {
-            table: self.table.clone(),
-            ownership: self.ownership.clone(),
-            progress: self.progress.clone(),
-            ledger: self.ledger.clone(),
-            started,
-            attempt,
-            run: self.clone(),
-        };
+        let read = self.read_context(started, attempt);
         if self.dry_run {
             return TaskContext::DryRun(read);
         }
@@ -205,6 +222,13 @@ impl WriteContext {
     pub fn for_table(&self, table: &TableHandle) -> Self {
         let mut read = self.read.clone();
         read.table = table.clone();
+        Self { read, shards: None }
+    }
+
+    /// Returns the same context for work that goes on after the end of the window.
+    pub fn ignoring_window(&self) -> Self {
+        let mut read = self.read.clone();
+        read.run.stop = read.run.stop_ignoring_window.clone();
         Self { read, shards: None }
     }
 

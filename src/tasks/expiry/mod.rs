@@ -10,6 +10,7 @@ mod retention;
 mod writers;
 
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use async_trait::async_trait;
 use futures::FutureExt;
@@ -20,6 +21,7 @@ use self::replacements::ReplacementCheck;
 use self::retention::Selection;
 use super::builder::builder;
 use super::context::{Access, Deletion, ReadContext, WriteContext};
+use super::due::{first_time_when, next_due_time};
 use super::task::{Checked, Step, Task};
 use crate::api::task::{ExpireSnapshotsSettings, Spec};
 use crate::api::{ExpireSnapshotsResult, ExpireSnapshotsSpec};
@@ -175,7 +177,9 @@ impl Task for Expiry {
         }
         let result = output.insert(result);
         reported?;
-        self.empty_trash(&table, access, result).boxed().await
+        self.empty_trash(&table, &selection.change, access, result)
+            .boxed()
+            .await
     }
 
     async fn apply(
@@ -203,6 +207,8 @@ impl Task for Expiry {
                 selection.change = operation.change;
                 let result = output.insert(snapshot_counts(&selection));
                 if !selection.change.is_empty() {
+                    // Only this run knows these files, so the end of the window does not stop it.
+                    let context = &context.ignoring_window();
                     self.delete_files(&base, &selection.change, expired_files, context, result)
                         .boxed()
                         .await?;
@@ -210,7 +216,7 @@ impl Task for Expiry {
                 result
             }
         };
-        self.empty_trash(&table, context.access(), result)
+        self.empty_trash(&table, &selection.change, context.access(), result)
             .boxed()
             .await?;
         Ok(Step::Done)
@@ -248,16 +254,38 @@ impl Expiry {
         }
     }
 
+    /// Returns when the table has more to expire than `expired`.
+    fn next_expiry(
+        &self,
+        table: &IcebergTable,
+        expired: &Change,
+        now: SystemTime,
+    ) -> Option<SystemTime> {
+        first_time_when(now, |time| {
+            retention::select(&table.metadata, &self.settings, time).is_ok_and(|later| {
+                later.change.snapshots.len() > expired.snapshots.len()
+                    || later.change.refs.len() > expired.refs.len()
+            })
+        })
+    }
+
     /// An expiry empties the trash even if nothing has expired, because a policy may have no orphan
-    /// scan that would do it.
+    /// scan that would do it. This last step also sets `nextDueTime`.
     async fn empty_trash(
         &self,
         table: &IcebergTable,
+        expired: &Change,
         access: Access<'_>,
         result: &mut ExpireSnapshotsResult,
     ) -> Result<(), Error> {
         let finding = access.find_due_trash(table, &self.settings.ignore_table_uuids);
         let due = access.unless_stopped(finding.boxed()).await?;
+        let due_times = [
+            self.next_expiry(table, expired, access.started),
+            due.next_due_time,
+            result.trash_due_time.as_ref().map(|time| time.0.into()),
+        ];
+        result.next_due_time = next_due_time(access.started, due_times.into_iter().flatten());
         let emptied = access
             .empty_trash(ExpireSnapshotsSpec::NAME, &Table::from(table), due, None)
             .await?;

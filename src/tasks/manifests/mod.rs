@@ -25,8 +25,8 @@ use crate::data::resources::Resources;
 use crate::iceberg::change::Change;
 use crate::iceberg::layout::Layout;
 use crate::iceberg::snapshot::{
-    EncodedManifest, LoadedManifests, ManifestReplacement, ManifestSettings, SnapshotWriter,
-    SortedEntries, branch_head, read_snapshot_manifests,
+    EncodedManifest, ListedManifest, LoadedManifests, ManifestReplacement, ManifestSettings,
+    SnapshotWriter, SortedEntries, branch_head, read_snapshot_manifests,
 };
 use crate::iceberg::table::IcebergTable;
 use crate::iceberg::version::Version;
@@ -214,6 +214,22 @@ impl Task for ManifestRewrite {
     }
 }
 
+/// Counts those of a snapshot's manifests that have live files, and that the task would rewrite
+/// with its default options.
+pub(super) fn count_to_rewrite(
+    version: &Version,
+    manifests: Vec<ListedManifest>,
+) -> Result<usize, Error> {
+    let layout = Layout::new(version)?;
+    let settings = ManifestSettings::of(&version.table, &layout)?;
+    let groups = selection::select(manifests, &layout, settings)
+        .map_err(|error| error.in_file(&version.table.metadata_location))?;
+    let chosen = groups.iter().flat_map(|group| &group.manifests);
+    Ok(chosen
+        .filter(|manifest| manifest.file.live_files != Some(0))
+        .count())
+}
+
 /// Decides what follows a plan that was not committed. Without an error, the plan was obsolete.
 async fn plan_again(
     outcome: Result<(), Error>,
@@ -228,7 +244,8 @@ async fn plan_again(
                 "Other writers replaced some of the manifests during each of {MAX_PLANS} rewrites."
             );
             Err(Error::new(ErrorKind::CommitFailed, message)
-                .with_hint("Run again when the table is less busy."))
+                .with_hint("Run again when the table is less busy.")
+                .with_retryable(true))
         }
         // An expiry may have deleted a manifest after another writer replaced it.
         Err(error) if error.kind == ErrorKind::ReadFailed && may_plan_again => {

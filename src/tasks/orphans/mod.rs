@@ -9,6 +9,7 @@ use futures::{FutureExt, TryFutureExt};
 
 use super::builder::builder;
 use super::context::{Access, Deletion, ReadContext, WriteContext};
+use super::due::next_due_time;
 use super::task::{Checked, Step, Task};
 use crate::api::task::{DeleteOrphanFilesSettings, Spec};
 use crate::api::{DeleteOrphanFilesResult, DeleteOrphanFilesSpec, TrashSpec};
@@ -144,6 +145,7 @@ impl OrphanScan {
     ) -> Result<(), Error> {
         let task = DeleteOrphanFilesSpec::NAME;
         let max_concurrent = self.settings.max_concurrent_deletes;
+        let due_times = [scan.next_due_time, scan.emptying.next_due_time];
         let emptied = access
             .empty_trash(task, &scan.table, scan.emptying, max_concurrent)
             .await?;
@@ -160,7 +162,9 @@ impl OrphanScan {
             earlier_metadata: None,
         };
         let removed = access.remove(&scan.table, scan.plan, deletion).await?;
+        let due_times = due_times.into_iter().chain([removed.trash_due_at()]);
         *output = Some(DeleteOrphanFilesResult {
+            next_due_time: next_due_time(access.started, due_times.flatten()),
             listed_files: scan.listed_files,
             orphan_files: removed.to_delete.files,
             orphan_bytes: removed.to_delete.bytes,

@@ -130,6 +130,17 @@ impl Source for DeltaSource {
         &file.path
     }
 
+    fn size_bytes(file: &LiveFile) -> u64 {
+        file.size_bytes
+    }
+
+    fn delete_file_count(&self) -> usize {
+        self.files
+            .iter()
+            .filter_map(|file| file.deleted_rows())
+            .count()
+    }
+
     fn data_files(&self) -> impl Iterator<Item = &Arc<LiveFile>> + Send {
         self.files.iter()
     }

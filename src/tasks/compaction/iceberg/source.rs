@@ -141,6 +141,17 @@ impl Source for IcebergSource {
         &file.path
     }
 
+    fn size_bytes(file: &LiveFile) -> u64 {
+        file.size_bytes
+    }
+
+    fn delete_file_count(&self) -> usize {
+        self.files
+            .files()
+            .filter(|file| file.delete.is_some())
+            .count()
+    }
+
     fn data_files(&self) -> impl Iterator<Item = &Arc<LiveFile>> + Send {
         self.files.files().filter(|file| file.delete.is_none())
     }

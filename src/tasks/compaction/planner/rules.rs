@@ -139,7 +139,7 @@ impl Rules {
         self.splits_large_files && file.record_count > 1 && file.data_bytes() > self.max_bytes
     }
 
-    fn has_too_many_deletes(&self, file: &FileFacts) -> bool {
+    pub fn has_too_many_deletes(&self, file: &FileFacts) -> bool {
         let deleted_percent = scale(file.deleted_rows, 100, file.record_count.max(1));
         file.delete_files >= self.delete_file_threshold
             || deleted_percent >= self.deleted_rows_percent
@@ -156,9 +156,23 @@ impl Rules {
 
     /// Returns whether these candidates of one partition are worth rewriting.
     pub fn is_worthwhile(&self, files: &[FileFacts]) -> bool {
-        let are_enough = files.len() >= self.min_input_files
+        self.are_enough(files) || files.iter().any(|file| self.is_worthwhile_alone(file))
+    }
+
+    fn are_enough(&self, files: &[FileFacts]) -> bool {
+        let reach_threshold = files.len() >= self.min_input_files
             || total(files, |file| file.size_bytes) > self.target_bytes;
-        (files.len() > 1 && are_enough) || files.iter().any(|file| self.is_worthwhile_alone(file))
+        files.len() > 1 && reach_threshold
+    }
+
+    /// Returns the small files of a group, if their size alone is a reason to rewrite them.
+    pub fn small_files_to_merge(&self, files: &[FileFacts]) -> Vec<FileFacts> {
+        let mut small = files.to_vec();
+        small.retain(|file| self.is_too_small(file));
+        if !self.are_enough(&small) || self.expected_files(&small).count >= small.len() as u64 {
+            small.clear();
+        }
+        small
     }
 
     /// Returns whether rewriting these candidates would do any good, however little.

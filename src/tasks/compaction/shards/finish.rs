@@ -172,7 +172,7 @@ pub async fn commit_shards<S: Source>(
             .run_further::<S>(&identity, earlier, &write, &mut tally)
             .await;
     }
-    *output = Some(tally.report());
+    *output = Some(passes.report(&tally));
     passes.end(write, result).await
 }
 
