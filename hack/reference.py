@@ -16,12 +16,13 @@ import yaml  # type: ignore[import-untyped, unused-ignore]
 Schema = dict[str, Any]
 
 ROOT = Path(__file__).parents[1]
-KINDS = ["Catalog", "Table", "MaintenancePolicy", "MaintenanceRun"]
+KINDS = ["Catalog", "Table", "MaintenancePolicy", "ClusterMaintenancePolicy", "MaintenanceRun"]
 
 # Kubernetes defines the types of these fields, so the reference names the type and omits its fields.
 KUBERNETES_TYPES = {
     "conditions": "Condition",
     "env": "EnvVar",
+    "namespaceSelector": "LabelSelector",
     "podSecurityContext": "PodSecurityContext",
     "resources": "ResourceRequirements",
     "tableSelector": "LabelSelector",
@@ -108,7 +109,7 @@ def rows(schema: Schema, prefix: str = "") -> Iterator[str]:
             kind += " (required)"
         text = description(field).replace("|", "\\|")
         yield f"| `{path}` | {kind} | {text} |"
-        if name == "tasks":
+        if path == "tasks":
             yield from task_rows(field["items"], f"{path}[].")
         elif name in KUBERNETES_TYPES:
             continue

@@ -14,8 +14,8 @@ runsFailing:
   summary: A policy's runs are failing.
   description: >-
     The last run of the policy {{ $labels.policy }} in {{ $labels.namespace }} failed on {{ $value }} of its Tables.
-    Its condition Degraded names them, with the reasons:
-    kubectl -n {{ $labels.namespace }} describe maintenancepolicy {{ $labels.policy }}
+    List them, with the reasons:
+    kubectl lakewarden status -n {{ $labels.namespace }}
 commitUnknown:
   metric: lakewarden_unknown_commits
   by: namespace

@@ -4,7 +4,7 @@ use std::num::NonZero;
 use std::path::Path;
 
 use crate::common::host::MEMORY_LIMIT_VARIABLE;
-use crate::common::{Error, ErrorKind, host};
+use crate::common::{Error, host};
 
 const MIB: u64 = 1 << 20;
 const DEFAULT_MEMORY_LIMIT: u64 = 512 * MIB;

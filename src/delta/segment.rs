@@ -10,7 +10,7 @@ use memchr::memmem;
 use super::log::{Log, LogFile, SIDECAR_FOLDER};
 use super::{Action, ActionProjection, checkpoint, parse_actions};
 use crate::common::location::Location;
-use crate::common::{Error, ErrorKind, host};
+use crate::common::{Error, host};
 use crate::data::resources::compute;
 use crate::storage::{Store, Stores};
 

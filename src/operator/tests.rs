@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::reconciler::{Decision, Next, Reconciler};
+use crate::api::namespace_policies::NamespacePolicies;
 use crate::api::ownership::{Claim, TableClaimSet};
 use crate::api::{Catalog, MaintenancePolicy, MaintenanceRun, Table, condition};
 
@@ -73,6 +74,11 @@ pub fn table(name: &str, fields: Value) -> Arc<Table> {
 pub fn policy(name: &str, fields: Value) -> Arc<MaintenancePolicy> {
     let spec = json!({"tableSelector": {}, "tasks": [{"expireSnapshots": {}}]});
     resource(name, merged(json!({"spec": spec}), fields))
+}
+
+pub fn policies_of_team(policies: &[Arc<MaintenancePolicy>]) -> Arc<NamespacePolicies> {
+    let policies = policies.iter().map(|policy| policy.as_ref().into());
+    Arc::new(NamespacePolicies::new("team", None, policies))
 }
 
 /// Returns a run on the Table `t` that commits and deletes, with a timeout of one hour.

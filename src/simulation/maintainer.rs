@@ -64,11 +64,8 @@ pub struct Maintainer {
 impl Maintainer {
     pub fn new(world: &SharedWorld, name: char) -> Self {
         let clock = world.with(|world| world.clock.with_random_skew(&mut world.rng));
-        // If a survey cannot read a table, it uses the table's cached claim. That claim may not
-        // cover the partitions that the table has started to use since. Only Iceberg seeds use the
-        // cache, because their tables are unpartitioned. The compaction scenario has no neighbours.
-        let caches_claims = world
-            .with(|world| !world.is_delta() && !world.has_real_rows() && world.random_bool(0.6));
+        // The compaction scenario has no neighbours.
+        let caches_claims = world.with(|world| !world.has_real_rows() && world.random_bool(0.6));
         let claim_cache = if caches_claims {
             Some(TempDir::new().unwrap())
         } else {

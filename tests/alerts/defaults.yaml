@@ -36,8 +36,8 @@ tests:
             exp_annotations:
               summary: A policy's runs are failing.
               description: >-
-                The last run of the policy nightly in sales failed on 2 of its Tables. Its condition Degraded names them,
-                with the reasons: kubectl -n sales describe maintenancepolicy nightly
+                The last run of the policy nightly in sales failed on 2 of its Tables. List them,
+                with the reasons: kubectl lakewarden status -n sales
               runbook: docs/operations/monitoring.md#lakewardenrunsfailing
       - {alertname: LakewardenRunsFailing, eval_time: 42m}
 

@@ -93,3 +93,22 @@ def test_a_declared_table_replaces_its_discovered_duplicate_until_it_is_deleted(
     team.wait_for_condition("lwcatalog/lake", "Ready", "True", "Surveyed")
     survey(team)
     assert names() == {"by-place"} and s3.files(warehouse, include_state=True) == files
+
+
+def test_a_table_property_chooses_a_label_and_an_invalid_value_keeps_the_last_one(team, site):
+    table = site.client.create_table((team.name, "t"), SCHEMA)
+    scope = {
+        "include": [f"{team.name}.*"],
+        "labels": {"tier": "bronze"},
+        "labelsFromProperties": {"tier": "owner.tier"},
+    }
+    site.connect(discovery=scope)
+    team.wait_for_condition("lwcatalog/lake", "Discovered", "True", "Surveyed")
+    assert tables(team)["t"]["metadata"]["labels"]["tier"] == "bronze"
+
+    for value in "gold", "not a label!":
+        table.transaction().set_properties({"owner.tier": value}).commit_transaction()
+        survey(team)
+        assert tables(team)["t"]["metadata"]["labels"]["tier"] == "gold"
+    eventually(lambda: ("Warning", "InvalidLabel") in team.events(tables(team)["t"]["metadata"]["name"]))
+    team.wait_for_condition("lwcatalog/lake", "Discovered", "True", "Surveyed")

@@ -42,7 +42,7 @@ def has_orphan(site, table):
 def test_the_plugin_previews_and_runs_a_policy_and_shows_its_failures_and_logs(team, site):
     namespace_flag = "-n", team.name
     good = site.add("good")
-    _ = site.add("bad", **{"gc.enabled": "false"})
+    bad = site.add("bad", **{"gc.enabled": "false"})
     site.connect()
     team.apply(cluster.policy(successfulRunsHistoryLimit=0))
 
@@ -78,12 +78,45 @@ def test_the_plugin_previews_and_runs_a_policy_and_shows_its_failures_and_logs(t
     text = plugin("status", *namespace_flag)
     assert "table/bad" in text and "table/good" not in text
 
+    bad.transaction().set_properties({"gc.enabled": "true"}).commit_transaction()
+    rows = [line.split()[:2] for line in plugin("run", "policy/p", "--failed", "--wait", *namespace_flag).splitlines()]
+    assert rows[1:] == [["bad", "Completed"]] and not has_orphan(site, bad)
+
+
+def test_the_status_lists_the_least_healthy_table_first(team, site):
+    for name, files in ("a", 5), ("b", 7), ("c", 1):
+        table = site.add(name)
+        for id in range(1, files):
+            append(table, id)
+    site.connect()
+    eventually(lambda: "2 unhealthy" in plugin("status", "-n", team.name))
+    rows = [line.split()[:4] for line in plugin("status", "-n", team.name).splitlines() if "table/" in line]
+    assert rows == [["SmallFiles", team.name, "table/b", "7"], ["SmallFiles", team.name, "table/a", "5"]]
+
+
+def test_a_pause_in_a_teams_namespace_stops_deletion_only_there(team, site):
+    table = site.add()
+    site.connect()
+    other = cluster.Namespace(f"{team.name}-other").create()
+    other.apply(cluster.keys(site.s3), cluster.catalog(site.spec), cluster.table("t", f"{team.name}.t"))
+    try:
+        assert f"namespace {team.name} only" in plugin("pause", "-n", team.name, "--reason", "an audit")
+        assert plugin("status", "-n", team.name).startswith("PAUSED")
+        command = "run", "table/t", "--task", "deleteOrphanFiles", "--wait", "-n"
+        assert "DeletionPaused" in plugin(*command, team.name, code=1) and has_orphan(site, table)
+        assert "Completed" in plugin(*command, other.name) and not has_orphan(site, table)
+    finally:
+        plugin("resume", "-n", team.name)
+        other.kubectl("delete", "namespace", other.name, "--wait=false")
+    site.s3.put(f"{table.location()}/data/orphan")
+    assert "Completed" in plugin(*command, team.name) and not has_orphan(site, table)
+
 
 def test_a_pause_stops_a_running_job_while_its_log_is_followed(operator, team, site):
     namespace_flag = "-n", team.name
     table = site.add()
     site.connect()
-    assert "no operator runs in" in plugin("pause", *namespace_flag, code=2)
+    assert "neither an operator nor a Catalog" in plugin("pause", "-n", "default", code=2)
     assert "nothing was changed" in plugin("pause", "--as", "nobody", code=1)
     assert not cluster.call("kubectl", "get", "cm", "-A", "--field-selector", "metadata.name=lakewarden-pause")
 

@@ -51,6 +51,7 @@ def test_the_dashboard_and_the_alerts_show_what_a_policy_did(operator, team, sit
             stats = {"Leader": 1, "Deletion": 0, "Failing tables": 1, "Stale tables": 0, "Unknown commits": 0}
             stats |= {"Unready catalogs": 0, "Unready tables": 0, "Tables": 3, "Replica lag": 0}
             assert {title: panels[title] for title in stats} == {title: [[value]] for title, value in stats.items()}
+            assert panels["Live files"] == [[3], [0], [0]]
             assert panels["Policies"][:4] == [[1], [0], [0], [3]]
             assert all(rate > 0 for (rate,) in panels["Files a second"] + panels["Bytes a second"])
             return True

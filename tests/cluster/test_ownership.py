@@ -100,7 +100,7 @@ def create_clone(site, source, name):
     return clone
 
 
-def test_a_run_waits_while_a_table_that_was_never_read_has_a_transient_error(team, site, s3):
+def test_a_run_waits_while_another_table_has_a_transient_error(team, site, s3):
     own = site.add()
     clone = create_clone(site, own, "clone")
     own.overwrite(pyarrow.table({"id": [2]}, schema=SCHEMA))

@@ -414,9 +414,7 @@ def test_an_unchanged_table_costs_one_load_and_a_changed_one_only_its_new_manife
 
 
 @pytest.mark.parametrize("kind", ["deleteOrphanFiles", "expireSnapshots"])
-def test_nothing_is_deleted_or_committed_while_a_table_that_was_never_read_has_a_transient_error(
-    s3_lake, s3, s3_proxy, kind
-):
+def test_nothing_is_deleted_or_committed_while_another_table_has_a_transient_error(s3_lake, s3, s3_proxy, kind):
     own = s3_lake.create()
     s3_lake.create("other")
     s3.put(f"{own.location()}/data/orphan")
@@ -431,6 +429,23 @@ def test_nothing_is_deleted_or_committed_while_a_table_that_was_never_read_has_a
 
     s3_proxy.intercept = lambda request: s3_error(403, "AccessDenied") if "/other/" in request.path else None
     assert run().deleted
+
+
+def test_a_transient_error_does_not_hide_what_a_table_has_imported_since_its_last_claim(s3_lake, s3, s3_proxy):
+    own = s3_lake.create()
+    other = s3_lake.create("other")
+    s3.put(f"{own.location()}/data/orphan")
+    s3_lake.use_proxy(s3_proxy)
+    assert s3_lake.clean().deleted
+    imported = sorted(data_files(own))
+    other.add_files(imported)
+    overwrite(own, 9)
+
+    s3_proxy.intercept = lambda request: s3_error(503, "SlowDown") if "/other/" in request.path else None
+    assert s3_lake.expire().reason == "OwnershipUnknown"
+    s3_proxy.intercept = lambda request: None
+    assert s3_lake.expire().deleted
+    assert set(imported) <= s3.files(own.location())
 
 
 def test_a_namespace_that_may_not_be_listed_blocks_nothing_and_one_that_fails_blocks_deletion(rest, s3):

@@ -100,6 +100,14 @@ spec:
                       The labels to put on each discovered Table, so that policies can select it. Each Table also
                       gets the label `lakewarden.io/discovered-by`. The Catalog's own labels are not copied.
                     type: object
+                  labelsFromProperties:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      The labels whose values come from table properties, such as `{tier: owner.tier}`. Anybody
+                      who can alter a table can then choose its policies. If a table does not set the property,
+                      the value in `labels` applies, if there is one.
+                    type: object
                 type: object
               filesystem:
                 description: Uses a warehouse directory that holds Delta tables, or Iceberg tables in Hadoop's layout.
@@ -1858,6 +1866,11 @@ spec:
                     type: string
                   jobName:
                     description: The name of the survey's Job. The operator deletes the Job after it has read the results.
+                    type: string
+                  startTime:
+                    description: The time when the operator created the survey's Job.
+                    format: date-time
+                    nullable: true
                     type: string
                 required:
                 - completionTime

@@ -68,8 +68,8 @@ spec:
                 type: string
               maxConcurrentRuns:
                 description: |-
-                  The maximum number of this policy's runs that may be unfinished at the same time. The
-                  default is 4.
+                  The maximum number of this policy's runs that may be unfinished at the same time in one
+                  namespace. The default is 4.
                 format: int32
                 maximum: 2147483647.0
                 minimum: 1.0
@@ -112,6 +112,23 @@ spec:
                     description: 'Requests describes the minimum amount of compute resources required. If Requests is omitted for a container, it defaults to Limits if that is explicitly specified, otherwise to an implementation-defined value. Requests cannot exceed Limits. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/'
                     type: object
                 type: object
+              retries:
+                description: |-
+                  How often a run that fails for a cause that may pass is tried again in the same round. The
+                  default is 0.
+                format: int32
+                maximum: 20.0
+                minimum: 0.0
+                nullable: true
+                type: integer
+              runWhen:
+                description: |-
+                  With `Always`, each round runs on every selected Table. With `Needed`, a round starts with a
+                  survey, and skips the Tables on which the tasks have nothing to do. The default is `Always`.
+                enum:
+                - Always
+                - Needed
+                type: string
               schedule:
                 description: |-
                   A cron schedule in the syntax of a CronJob, which includes `@daily` and `@every 6h`. Without
@@ -142,8 +159,8 @@ spec:
                 type: boolean
               tableSelector:
                 description: |-
-                  Selects Tables in this namespace by their labels. Write `{}` to select all of them. Set this
-                  field, `tables` or both. A null or an empty list in the selector is an error.
+                  Selects Tables by their labels. Write `{}` to select all of them. Set this field, `tables`
+                  or both. A null or an empty list in the selector is an error.
                 nullable: true
                 properties:
                   matchExpressions:
@@ -804,7 +821,15 @@ spec:
                 nullable: true
                 type: string
               timeout:
-                description: The `timeout` of each run. The default is `2h`.
+                description: The `timeout` of each run. The default is the length of the `window`, or else `2h`.
+                nullable: true
+                pattern: ^([0-9]+[wdhms])+$
+                type: string
+              window:
+                description: |-
+                  How long a round may work, counted from its scheduled time or its request. Its runs then
+                  stop at a safe point with the reason `WindowClosed`. It must not be longer than the time
+                  between two rounds. By default, there is no window.
                 nullable: true
                 pattern: ^([0-9]+[wdhms])+$
                 type: string
@@ -861,6 +886,25 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              failedTablesRound:
+                description: The open round for only those Tables whose last run failed. It does not replace `round`.
+                nullable: true
+                properties:
+                  id:
+                    description: The round's id, which is part of the name of each of its runs.
+                    type: string
+                  requested:
+                    description: Whether a request started the round. `jitter` does not delay such a round.
+                    type: boolean
+                  time:
+                    description: The scheduled time, or the time when the operator saw the request.
+                    format: date-time
+                    type: string
+                required:
+                - id
+                - requested
+                - time
+                type: object
               failingTables:
                 default: 0
                 description: The number of selected Tables whose last run failed.
@@ -868,6 +912,12 @@ spec:
                 type: integer
               lastHandledRequestedAt:
                 description: The last value of the annotation `lakewarden.io/requestedAt` that the operator acted on.
+                nullable: true
+                type: string
+              lastHandledRequestedFailedAt:
+                description: |-
+                  The last value of the annotation `lakewarden.io/requestedFailedAt` that the operator acted
+                  on.
                 nullable: true
                 type: string
               lastScheduleTime:
@@ -880,6 +930,37 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              namespaces:
+                description: The counts of each namespace in which a ClusterMaintenancePolicy selects Tables.
+                items:
+                  description: A policy's Tables in one namespace.
+                  properties:
+                    failingTables:
+                      default: 0
+                      description: The namespace's part of `failingTables`.
+                      format: int64
+                      type: integer
+                    name:
+                      default: ''
+                      description: The name of the namespace.
+                      type: string
+                    selectedTables:
+                      default: 0
+                      description: The namespace's part of `selectedTables`.
+                      format: int64
+                      type: integer
+                    staleTables:
+                      default: 0
+                      description: The namespace's part of `staleTables`.
+                      format: int64
+                      type: integer
+                    waitingTables:
+                      default: 0
+                      description: The namespace's part of `waitingTables`.
+                      format: int64
+                      type: integer
+                  type: object
+                type: array
               nextScheduleTime:
                 description: The next scheduled time.
                 format: date-time
@@ -918,7 +999,7 @@ spec:
                 type: integer
               staleTables:
                 default: 0
-                description: The number of selected Tables that have had no successful run for three scheduled times.
+                description: The number of selected Tables that have needed a successful run for three scheduled times.
                 format: int64
                 type: integer
               waitingTables:

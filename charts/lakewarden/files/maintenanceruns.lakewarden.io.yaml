@@ -704,6 +704,13 @@ spec:
                 nullable: true
                 pattern: ^([0-9]+[wdhms])+$
                 type: string
+              windowEnd:
+                description: |-
+                  The time at which the tasks stop at a safe point, and the run ends with `WindowClosed`. A
+                  policy sets it from its `window`.
+                format: date-time
+                nullable: true
+                type: string
             required:
             - tableRef
             - tasks
@@ -764,11 +771,24 @@ spec:
                   time.
                 nullable: true
                 type: string
+              nextDueTime:
+                description: The earliest `nextDueTime` of the tasks of a successful run. It is at most 30 days ahead.
+                format: date-time
+                nullable: true
+                type: string
               observedGeneration:
                 description: The generation of the spec that this status describes.
                 format: int64
                 nullable: true
                 type: integer
+              recorded:
+                description: |-
+                  Whether the Table's status has recorded this run of a policy, and its Jobs have ended. The
+                  operator then keeps only a summary of the run in memory.
+                type: boolean
+              retryable:
+                description: Whether the run failed for a cause that may pass, so that a policy's `retries` apply.
+                type: boolean
               sharding:
                 description: The progress of a task that has `shards`. It is set once that task has been planned.
                 nullable: true
@@ -835,6 +855,11 @@ spec:
                           description: The number of expired log files that were kept. The report gives the reasons.
                           format: int64
                           type: integer
+                        nextDueTime:
+                          description: The time when more log files expire. It is at most 30 days ahead.
+                          format: date-time
+                          nullable: true
+                          type: string
                         reportLocation:
                           description: |-
                             The location of the report, which lists each expired file. There is none if no file has
@@ -973,6 +998,13 @@ spec:
                           description: The number of files that the scan listed, not counting hidden files.
                           format: int64
                           type: integer
+                        nextDueTime:
+                          description: |-
+                            The time when a kept file, a file that a Delta log has removed, or a batch in the trash
+                            comes due. It is at most 30 days ahead.
+                          format: date-time
+                          nullable: true
+                          type: string
                         orphanBytes:
                           default: 0
                           description: The total size of the files to delete.
@@ -1115,6 +1147,13 @@ spec:
                             gives the reason for each.
                           format: int64
                           type: integer
+                        nextDueTime:
+                          description: |-
+                            The time when another snapshot, ref or batch in the trash comes due. It is at most 30 days
+                            ahead.
+                          format: date-time
+                          nullable: true
+                          type: string
                         removedRefs:
                           default: 0
                           description: The number of branches and tags that were removed because they exceeded their maximum age.
@@ -1311,6 +1350,13 @@ spec:
                             those that failed.
                           format: int64
                           type: integer
+                        nextDueTime:
+                          description: |-
+                            The time from which there may be more to compact, because work is left over or a partition
+                            becomes idle. It is at most 30 days ahead.
+                          format: date-time
+                          nullable: true
+                          type: string
                         removedDeleteFiles:
                           default: 0
                           description: |-
@@ -1445,6 +1491,12 @@ spec:
                       type: object
                   type: object
                 type: array
+              versionHash:
+                description: |-
+                  With `runWhen: Needed`, the Table's `versionHash` at which every task is done. It is absent
+                  if a commit during the run may have given a task more work.
+                nullable: true
+                type: string
             type: object
         required:
         - spec

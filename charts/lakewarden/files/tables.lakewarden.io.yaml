@@ -25,6 +25,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Healthy")].reason
+      name: Health
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Committed")].status
       name: Committed
       type: string
@@ -37,6 +40,14 @@ spec:
     - jsonPath: .status.lastSuccessTime
       name: Last Success
       type: date
+    - jsonPath: .status.health.dataFiles
+      name: Files
+      priority: 1
+      type: integer
+    - jsonPath: .status.health.smallFiles
+      name: Small
+      priority: 1
+      type: integer
     - jsonPath: .status.location
       name: Location
       priority: 1
@@ -210,8 +221,8 @@ spec:
                 type: object
               conditions:
                 description: |-
-                  The conditions `Ready`, `Committed`, `Replicated`, `RowTracking`, `Reconciling` and
-                  `Stalled`.
+                  The conditions `Ready`, `Healthy`, `Committed`, `Replicated`, `RowTracking`, `Reconciling`
+                  and `Stalled`.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -255,6 +266,99 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              governedBy:
+                description: The policies that select this Table, other than dry-run policies, with their tasks.
+                items:
+                  description: A policy that selects a Table, and the tasks that it runs there.
+                  properties:
+                    displacedTasks:
+                      description: |-
+                        The tasks of a cluster policy that a policy in this namespace runs instead. Their retention
+                        still counts.
+                      items:
+                        type: string
+                      type: array
+                    kind:
+                      description: The policy's kind.
+                      enum:
+                      - MaintenancePolicy
+                      - ClusterMaintenancePolicy
+                      type: string
+                    name:
+                      description: The policy's name.
+                      type: string
+                    suspended:
+                      description: Whether the policy is suspended.
+                      type: boolean
+                    tasks:
+                      description: The tasks that the policy runs on this Table.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - kind
+                  - name
+                  type: object
+                type: array
+              health:
+                description: The table's figures, as of the last survey or the last run that improved them.
+                nullable: true
+                properties:
+                  commitsSinceCheckpoint:
+                    description: The number of commits in a Delta table after its last checkpoint.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  dataBytes:
+                    default: 0
+                    description: The total size of those files.
+                    format: int64
+                    type: integer
+                  dataFiles:
+                    default: 0
+                    description: The number of live data files.
+                    format: int64
+                    type: integer
+                  deleteFiles:
+                    default: 0
+                    description: The number of live delete files and deletion vectors.
+                    format: int64
+                    type: integer
+                  excessFiles:
+                    default: 0
+                    description: |-
+                      About how many fewer data files, delete files, manifests and commits a reader would open
+                      after maintenance. The table with the highest number is the least healthy.
+                    format: int64
+                    type: integer
+                  manifests:
+                    description: The number of manifests in an Iceberg table's current snapshot.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  measuredHash:
+                    default: ''
+                    description: A hash of the version and the checkpoint that were measured.
+                    type: string
+                  metadataBytes:
+                    default: 0
+                    description: |-
+                      The size of the metadata that a reader needs for the current version. For Iceberg, that is
+                      the uncompressed metadata file and the manifests. For Delta, it is the last checkpoint
+                      without its sidecars, and the commits after it.
+                    format: int64
+                    type: integer
+                  smallFiles:
+                    default: 0
+                    description: The number of small data files that `rewriteDataFiles` would merge with its defaults.
+                    format: int64
+                    type: integer
+                  snapshots:
+                    description: The number of snapshots in an Iceberg table.
+                    format: int64
+                    nullable: true
+                    type: integer
+                type: object
               lastRun:
                 description: The run on this Table that ended most recently.
                 nullable: true
@@ -269,6 +373,9 @@ spec:
                   reason:
                     description: The reason of the run's `Succeeded` condition.
                     type: string
+                  retryable:
+                    description: Whether the run failed for a cause that may pass.
+                    type: boolean
                   succeeded:
                     description: Whether the run succeeded.
                     type: boolean
@@ -310,6 +417,16 @@ spec:
                 items:
                   description: The latest runs of one policy on one table.
                   properties:
+                    closedWindows:
+                      description: How many of the latest runs in a row ended with `WindowClosed`. Three count as a failure.
+                      format: int32
+                      type: integer
+                    kind:
+                      description: The policy's kind. It is omitted for a MaintenancePolicy.
+                      enum:
+                      - MaintenancePolicy
+                      - ClusterMaintenancePolicy
+                      type: string
                     lastRun:
                       description: The policy's run on this Table that ended most recently.
                       nullable: true
@@ -324,6 +441,9 @@ spec:
                         reason:
                           description: The reason of the run's `Succeeded` condition.
                           type: string
+                        retryable:
+                          description: Whether the run failed for a cause that may pass.
+                          type: boolean
                         succeeded:
                           description: Whether the run succeeded.
                           type: boolean
@@ -348,8 +468,32 @@ spec:
                       format: date-time
                       type: string
                     name:
-                      description: The name of the MaintenancePolicy.
+                      description: The policy's name.
                       type: string
+                    upToDate:
+                      description: 'With `runWhen: Needed`, the state in which the last successful run left the table.'
+                      nullable: true
+                      properties:
+                        inputs:
+                          description: A hash of the run's tasks and Catalogs.
+                          type: string
+                        nextDueTime:
+                          description: The time from which the tasks have work again, even if the table does not change.
+                          format: date-time
+                          type: string
+                        outdatedSince:
+                          description: The time when the operator first saw that this state no longer holds.
+                          format: date-time
+                          nullable: true
+                          type: string
+                        versionHash:
+                          description: The `versionHash` that the run left.
+                          type: string
+                      required:
+                      - inputs
+                      - nextDueTime
+                      - versionHash
+                      type: object
                   required:
                   - latestRunName
                   - latestRunTime
@@ -415,6 +559,9 @@ spec:
                         reason:
                           description: The reason of the run's `Succeeded` condition.
                           type: string
+                        retryable:
+                          description: Whether the run failed for a cause that may pass.
+                          type: boolean
                         succeeded:
                           description: Whether the run succeeded.
                           type: boolean
@@ -646,6 +793,10 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              versionHash:
+                description: A hash that changes with every commit to the table.
+                nullable: true
+                type: string
             type: object
         required:
         - spec

@@ -33,6 +33,18 @@ rules:
   - apiGroups: [lakewarden.io]
     resources: [catalogs, tables, maintenancepolicies]
     verbs: [get, list, watch]
+  {{- if not .Values.watchNamespace }}
+  - apiGroups: [lakewarden.io]
+    resources: [clustermaintenancepolicies]
+    verbs: [get, list, watch]
+  - apiGroups: [lakewarden.io]
+    resources: [clustermaintenancepolicies/status]
+    verbs: [update]
+  # A cluster policy selects namespaces by their labels.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+  {{- end }}
   # The operator creates and deletes the Tables that a Catalog discovers.
   - apiGroups: [lakewarden.io]
     resources: [tables]
@@ -53,6 +65,11 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create, delete]
+  # A team pauses deletion in its namespace with this ConfigMap.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [lakewarden-pause]
+    verbs: [list, watch]
   # A worker's summary is in its pod's status, and a survey's results are in its pod's log. The operator pauses a
   # worker by annotating its pod.
   - apiGroups: [""]

@@ -30,7 +30,7 @@ metadata:
     kubernetes.io/description: {{ $role.description | quote }}
 rules:
   - apiGroups: [lakewarden.io]
-    resources: [catalogs, tables, maintenancepolicies, maintenanceruns, tableclaimsets]
+    resources: [catalogs, tables, maintenancepolicies, clustermaintenancepolicies, maintenanceruns, tableclaimsets]
     verbs: [get, list, watch]
   {{- with $role.changes }}
   - apiGroups: [lakewarden.io]

@@ -9,4 +9,5 @@ configMapGenerator:
       - resource.customizations.health.lakewarden.io_Catalog=resource_customizations/lakewarden.io/_/health.lua
       - resource.customizations.health.lakewarden.io_Table=resource_customizations/lakewarden.io/_/health.lua
       - resource.customizations.health.lakewarden.io_MaintenancePolicy=resource_customizations/lakewarden.io/_/health.lua
+      - resource.customizations.health.lakewarden.io_ClusterMaintenancePolicy=resource_customizations/lakewarden.io/_/health.lua
       - resource.customizations.health.lakewarden.io_MaintenanceRun=resource_customizations/lakewarden.io/_/health.lua

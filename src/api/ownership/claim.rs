@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::api::{Discovery, LocalRef, TableFormat, TableSpec, is_default, nulls};
-use crate::common::digest;
+use crate::common::{Failure, digest};
 
 /// The format version of [`TableClaimSetSpec`] and of the command line's cache of claims.
 pub const FORMAT_VERSION: i32 = 1;
@@ -182,9 +182,15 @@ impl Claim {
         spec
     }
 
-    /// Returns true if the table has never been read, but a later survey may succeed in reading it.
-    /// Until then, the table might reference any file.
+    /// Returns true if the last survey could not read the table, but a later one may succeed.
+    /// Until then the table might reference any file, because an earlier claim does not cover what
+    /// the table has imported since.
     pub fn blocks_deletion(&self) -> bool {
-        self.retryable && self.cursor.is_none()
+        self.retryable
+    }
+
+    /// Returns true if this claim stays as it is when its Catalog cannot be surveyed.
+    pub(crate) fn is_unaffected_by(&self, failure: &Failure) -> bool {
+        self.cursor.is_some() && !self.retryable && !failure.is_retryable
     }
 }

@@ -211,7 +211,7 @@ impl Claims {
             return Err(Failure::new(Reason::OwnershipUnknown, message));
         }
         match self.iter().find(|claim| claim.blocks_deletion()) {
-            Some(claim) => Err(Self::never_read_failure(claim)),
+            Some(claim) => Err(Self::unread_failure(claim)),
             None => Ok(()),
         }
     }
@@ -223,14 +223,14 @@ impl Claims {
     ) -> Result<(), Failure> {
         let mut claims = tables.filter_map(|table| self.0.get(&Claim::empty(table).key));
         match claims.find(|claim| claim.blocks_deletion()) {
-            Some(claim) => Err(Self::never_read_failure(claim)),
+            Some(claim) => Err(Self::unread_failure(claim)),
             None => Ok(()),
         }
     }
 
     /// Claims the known location of a Table whose Catalog cannot be surveyed.
     ///
-    /// It does nothing if an earlier survey has read the table, because that claim says more.
+    /// An earlier claim says more, so it is kept. A temporary failure blocks deletion in any case.
     pub fn add_unread(
         &mut self,
         table: &TableSpec,
@@ -239,7 +239,7 @@ impl Claims {
     ) {
         let claim = Claim::empty(table);
         let earlier = self.0.get(&claim.key);
-        if earlier.is_some_and(|earlier| earlier.cursor.is_some()) {
+        if earlier.is_some_and(|earlier| earlier.is_unaffected_by(failure)) {
             return;
         }
         let location = known_location
@@ -258,8 +258,8 @@ impl Claims {
         }));
     }
 
-    /// Returns the failure that blocks deletion while the claim's table has never been read.
-    pub fn never_read_failure(claim: &Claim) -> Failure {
+    /// Returns the failure that blocks deletion until the claim's table has been read.
+    pub fn unread_failure(claim: &Claim) -> Failure {
         let message = format!(
             "No file is deleted until the table {} has been read, because it may use the same \
              files. {} Fix that error. If the table shares no files, you can instead delete its \
@@ -322,7 +322,7 @@ mod tests {
     }
 
     #[test]
-    fn an_unreadable_table_keeps_its_claim_and_blocks_deletion_only_if_it_was_never_read() {
+    fn an_unreadable_table_keeps_its_claim_and_a_temporary_error_blocks_deletion() {
         let mut claims = Claims::from_iter([complete_claim("db.a", &["s3://b/x"])]);
         claims.apply(failed_update("db.a"));
         assert_eq!(claims.0["db.a"].prefixes, ["s3://b/x"]);
@@ -331,16 +331,11 @@ mod tests {
             SurveyStart::after(claims.iter(), None).cursors["db.a"],
             "id..1.1"
         );
-        assert!(claims.check_known(&SurveyEnd::default()).is_ok());
+        let failure = claims.check_known(&SurveyEnd::default()).unwrap_err();
+        assert_eq!(failure.reason, Reason::OwnershipUnknown);
 
-        claims.apply(failed_update("db.b"));
-        assert_eq!(
-            claims
-                .check_known(&SurveyEnd::default())
-                .unwrap_err()
-                .reason,
-            Reason::OwnershipUnknown
-        );
+        claims.apply(ClaimUpdate::Extend(complete_claim("db.a", &[])));
+        assert!(claims.check_known(&SurveyEnd::default()).is_ok());
     }
 
     #[test]

@@ -46,7 +46,7 @@ pub use self::stored::is_mapped_alike;
 use super::Batches;
 use super::resources::{Resources, compute};
 use crate::common::parquet_panics::decode_parquet;
-use crate::common::{Error, ErrorKind, host};
+use crate::common::{Error, host};
 
 const MAX_FILES_IN_FLIGHT: usize = 32;
 /// A decoder holds one page and the dictionary of each column, which usually take this much.

@@ -96,8 +96,8 @@ pub fn decide_on_failure(
     draft.set_condition(OWNERSHIP_CHECKED, &condition_state);
     draft.set_ready(&failure.clone().into());
 
-    // A retryable claim of a table that was never read blocks deletion in the whole namespace. The
-    // reason alone decides that, so a survey that only lacks cluster capacity blocks nothing else.
+    // The retryable claim of a Table blocks deletion in the whole namespace. The reason alone
+    // decides that, so a survey that only lacks cluster capacity blocks nothing else.
     let cause = Failure::new(failure.reason, failure.message);
     let stored: HashMap<&str, &Claim> = claims_in(sets)
         .map(|claim| (claim.key.as_str(), claim))
@@ -133,8 +133,7 @@ fn is_ownership_status_stored(catalog: &Catalog, new: &CatalogStatus) -> bool {
 
 fn would_change_claim(table: &Table, stored: &HashMap<&str, &Claim>, cause: &Failure) -> bool {
     let before = stored.get(Claim::empty(&table.spec).key.as_str()).copied();
-    let has_been_read = before.is_some_and(|claim| claim.cursor.is_some());
-    if has_been_read {
+    if before.is_some_and(|claim| claim.is_unaffected_by(cause)) {
         return false;
     }
     let mut after: Claims = before.into_iter().cloned().collect();

@@ -394,8 +394,10 @@ fn a_repeated_failure_saves_the_claims_only_if_something_has_changed() {
         (failure(Reason::CatalogUnavailable), true),
         (explain_rejection("exceeded quota"), false),
     ] {
-        let claims = saved(&record(&before, &[], &added, failure)).unwrap();
-        assert_eq!(claims[0].blocks_deletion(), blocks_deletion);
+        // It makes no difference whether a table has been read before.
+        let claims = saved(&record(&before, &earlier_claims, &tables, failure)).unwrap();
+        let blocking: Vec<bool> = claims.iter().map(Claim::blocks_deletion).collect();
+        assert_eq!(blocking, [blocks_deletion; 2]);
     }
 }
 

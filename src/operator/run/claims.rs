@@ -241,7 +241,7 @@ pub fn unknown_ownership(
         let mut table_claims = tables.filter_map(|table| claims.index.claim_of(table));
         if let Some(claim) = table_claims.find(|claim| claim.blocks_deletion()) {
             for catalog in &deleting {
-                unknown.insert(catalog.clone(), Claims::never_read_failure(claim));
+                unknown.insert(catalog.clone(), Claims::unread_failure(claim));
             }
         }
         if deleting.contains(&name) {

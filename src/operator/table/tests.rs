@@ -11,7 +11,7 @@ use crate::operator::tests::*;
 fn related() -> Related {
     Related {
         catalog: Some(catalog(json!({}))),
-        policies: vec![policy("p", json!({}))],
+        policies: policies_of_team(&[policy("p", json!({}))]),
         claims: Arc::new(ClaimIndex::new(Vec::new())),
         runs: Vec::new(),
         committing_run: None,
@@ -190,7 +190,7 @@ fn a_replica_shows_its_last_copy_for_as_long_as_something_asks_for_it() {
             .iter()
             .any(|owner| owner.name == "copies")
         {
-            related.policies.push(policy("copies", tasks.clone()));
+            related.policies = policies_of_team(&[policy("copies", tasks.clone())]);
         }
         related.runs.push(run);
         let status = status_of(&table("t", json!({})), related);
