@@ -4,7 +4,8 @@
 
 There are 40 namespaces by default. Each has a nightly policy, and a Catalog that discovers small generated tables on
 the node's disk. The unchanged tables are then surveyed again, and the access times of their files show what that survey
-read. With up to 2,000 tables, real runs are timed too, and each table then gets three copies of a finished run.
+read. With up to 2,000 tables, a full round is timed, and then a round in which only 20 tables have changed. Each table
+then gets three copies of a finished run.
 """
 
 import base64
@@ -24,7 +25,8 @@ from generated import ENTRY, LIST_ENTRY, Record, add_data_file, write_avro, writ
 
 ROOT = Path(__file__).parents[1]
 NAMESPACES = [f"fleet-{number:02}" for number in range(int(sys.argv[2]) if sys.argv[2:] else 40)]
-NAMESPACES_IN_PASS = min(4, len(NAMESPACES))
+CHANGED_TABLES = 20
+MAX_TABLES_IN_ROUND = 2000
 IDLE_SECONDS = 60
 HISTORY = 3
 TASKS: list[Record] = [{"expireSnapshots": {"retainLast": 10}}, {"deleteOrphanFiles": {}}]
@@ -140,6 +142,10 @@ def resource(kind: str, namespace: str, name: str, spec: Record) -> Record:
     return {"apiVersion": "lakewarden.io/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec}
 
 
+def table_root(lake: Path, number: int) -> Path:
+    return lake / NAMESPACES[number % len(NAMESPACES)] / f"sales/table_{number}"
+
+
 def write_table(root: Path) -> None:
     for folder in "data", "metadata":
         (root / folder).mkdir(parents=True)
@@ -159,6 +165,7 @@ def team(namespace: str, warehouse: Path) -> list[Record]:
     catalog = {"filesystem": {"warehouse": str(warehouse)}, "discovery": {"labels": {"tier": "gold"}}, "worker": worker}
     schedule = f"0 {(time.gmtime().tm_hour + 12) % 24} * * *"
     policy = {"tableSelector": {"matchLabels": {"tier": "gold"}}, "schedule": schedule, "tasks": TASKS}
+    policy["runWhen"] = "Needed"
     return [resource("Catalog", namespace, "lake", catalog), resource("MaintenancePolicy", namespace, "p", policy)]
 
 
@@ -168,8 +175,7 @@ def scale(replicas: int) -> None:
         time.sleep(0.5)
 
 
-def restart_and_idle(count: int) -> None:
-    scale(0)
+def start_and_idle(count: int) -> None:
     scale(1)
     timed("a new operator has reconciled every Table", lambda: operator('reconciles_total{kind="Table"') >= count)
     settled = -1.0
@@ -179,18 +185,62 @@ def restart_and_idle(count: int) -> None:
     print(f"  idle for {IDLE_SECONDS} s: {writes() - settled:.0f} writes, {cost()[0]} MiB at most", flush=True)
 
 
-def time_runs(count: int) -> Record:
-    """Returns one of the finished runs."""
-    table = get("lwtable", NAMESPACES[-1])[0]["metadata"]["name"]
-    send(["create"], [resource("MaintenanceRun", NAMESPACES[-1], "one", {"tableRef": {"name": table}, "tasks": TASKS})])
-    timed("one run alone", lambda: operator("runs_total") >= 1)
-    for namespace in NAMESPACES[:NAMESPACES_IN_PASS]:
+def time_round(what: str, expected_runs: int) -> float:
+    """Requests a round of every policy, and waits until all have ended."""
+    before = operator("runs_total")
+    call("kubectl", "annotate", "--overwrite", "lwpolicy", "--all", "-A", f"lakewarden.io/requestedAt={what}")
+
+    def has_ended() -> bool:
+        if operator("runs_total") < before + expected_runs:
+            return False
+        policies = json.loads(call("kubectl", "get", "lwpolicy", "-A", "-o", "json"))["items"]
+        statuses = [policy["status"] for policy in policies]
+        is_open = any("round" in status or status["activeRuns"] for status in statuses)
+        return not is_open and all(status.get("lastHandledRequestedAt") == what for status in statuses)
+
+    seconds = timed(what, has_ended)
+    assert operator("runs_total") == before + expected_runs and operator('runs_total.*result="failed"') == 0
+    return seconds
+
+
+def time_rounds(count: int, lake: Path) -> None:
+    full = time_round(f"a full round of {count} runs", count)
+    for number in range(CHANGED_TABLES):
+        metadata = table_root(lake, number) / "metadata"
+        (current,) = metadata.glob("*.metadata.json")
+        changed = json.loads(current.read_text()) | {"properties": {"changed": "true"}}
+        (metadata / "v2.metadata.json").write_text(json.dumps(changed))
+    needed = time_round(f"a round after {CHANGED_TABLES} tables have changed", CHANGED_TABLES)
+    print(f"    that is {full / needed:.1f} times as fast", flush=True)
+    time_round("a round after no table has changed", 0)
+
+
+def finish_one_run() -> Record:
+    """Runs the first namespace's policy until one run has been recorded, and returns that run."""
+    namespace = NAMESPACES[0]
+
+    def recorded() -> list[Record]:
+        return [run for run in get("lwrun", namespace) if run.get("status", {}).get("recorded")]
+
+    def suspend(value: bool) -> None:
+        call(
+            "kubectl",
+            "-n",
+            namespace,
+            "patch",
+            "lwpolicy/p",
+            "--type=merge",
+            "-p",
+            json.dumps({"spec": {"suspend": value}}),
+        )
+
+    if not recorded():
         call("kubectl", "-n", namespace, "annotate", "lwpolicy/p", "lakewarden.io/requestedAt=now")
-    runs = count // len(NAMESPACES) * NAMESPACES_IN_PASS
-    seconds = timed(f"{runs} runs", lambda: operator("runs_total") > runs)
-    assert operator('runs_total.*result="failed"') == 0
-    print(f"  so all {count} would take {seconds / runs * count / 60:.0f} minutes", flush=True)
-    return get("lwrun", NAMESPACES[0])[0]
+        timed("one run", lambda: bool(recorded()))
+        suspend(True)
+        timed("the round has stopped", lambda: operator("runs_active") == 0)
+        suspend(False)
+    return recorded()[0]
 
 
 def add_history(namespace: str, model: Record) -> None:
@@ -207,7 +257,7 @@ def add_history(namespace: str, model: Record) -> None:
 
 def measure(count: int, lake: Path) -> None:
     for number in range(count):
-        write_table(lake / NAMESPACES[number % len(NAMESPACES)] / f"sales/table_{number}")
+        write_table(table_root(lake, number))
     call("chmod", "-R", "a+rwX", lake)
     repository, tag = os.environ["LAKEWARDEN_IMAGE"].split(":")
     image = f"--set=image.repository={repository},image.tag={tag},image.pullPolicy=Never"
@@ -228,15 +278,14 @@ def measure(count: int, lake: Path) -> None:
     ready = 'tables{.*ready="True"'
     time_surveys("discovered and ready", set(), lambda: operator(ready) == count == operator("policy_tables"))
     survey_unchanged(lake)
-    restart_and_idle(count)
-    if count <= 2000:
-        model = time_runs(count)
-        scale(0)
-        with ThreadPoolExecutor(4) as pool:
-            list(pool.map(lambda namespace: add_history(namespace, model), NAMESPACES))
-        scale(1)
-        timed(f"with {count * HISTORY} finished runs", lambda: operator('reconciles_total{kind="Table"') >= count)
-        restart_and_idle(count)
+    if count <= MAX_TABLES_IN_ROUND:
+        time_rounds(count, lake)
+    model = finish_one_run()
+    scale(0)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda namespace: add_history(namespace, model), NAMESPACES))
+    print(f"  added {count * HISTORY} finished runs", flush=True)
+    start_and_idle(count)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# test.sh [lint] [rust] [install] [cluster] [lake]: runs these tiers, or all, and installs what they need.
+# test.sh [lint] [rust] [install] [lake] [cluster]: runs these tiers, or all, and installs what they need.
 set -euo pipefail
 # shellcheck source=hack/env.sh
 . "$(dirname "$0")/env.sh"
@@ -41,24 +41,26 @@ tier_lint() {
 
 tier_rust() { cargo test --locked; }
 
-tier_lake() { finish lake; }
+# The tests that need Spark run in the background from the start. The others use the core that compiling has freed.
+tier_lake() {
+  pytest tests/lake -m "not spark"
+  finish lake
+}
 
-# Installs from the package and from Git, outside the checkout. The debug profile reuses the builds of the other tiers.
+# Packages the last commit, and installs that package. The debug profile reuses the builds of the other tiers.
 tier_install() {
-  cargo package --locked --allow-dirty --no-verify --quiet --target-dir "$scratch/packaged"
-  tar -C "$scratch" --touch -xzf "$scratch"/packaged/package/lakewarden-*.crate
-  local install=(cargo install --locked "$LAKEWARDEN_TEST_FEATURES" --debug --quiet --target-dir "$CARGO_TARGET_DIR")
+  git archive --prefix=source/ HEAD | tar -C "$scratch" -x
   (
     cd "$scratch"
-    "${install[@]}" --root from-package --path lakewarden-*/
-    "${install[@]}" --root from-git --git "file://$LAKEWARDEN_ROOT" --rev "$(git -C "$LAKEWARDEN_ROOT" rev-parse HEAD)"
-    for root in from-package from-git; do
-      "$root/bin/lakewarden" demo >demo.txt
-      [ "$(grep -c '^removed' demo.txt)" = 3 ]
-      echo "Installed $root. The demo deleted its 3 orphans."
-    done
+    cargo package --locked --no-verify --quiet --manifest-path source/Cargo.toml --target-dir packaged
+    tar --touch -xzf packaged/package/lakewarden-*.crate
+    cargo install --locked "$LAKEWARDEN_TEST_FEATURES" --debug --quiet --target-dir "$CARGO_TARGET_DIR" \
+      --root installed --path lakewarden-*/
+    installed/bin/lakewarden demo >demo.txt
+    [ "$(grep -c '^removed' demo.txt)" = 3 ]
+    echo "Installed the package. The demo deleted its 3 orphans."
   )
-  # These builds have replaced the checkout's binary, which Cargo would not notice.
+  # That build has replaced the checkout's binary, which Cargo would not notice.
   cargo clean --quiet --package lakewarden
 }
 
@@ -76,7 +78,7 @@ start_cluster_tier() {
 
 tier_cluster() { finish cluster; }
 
-[ $# -gt 0 ] || set -- lint rust install cluster lake
+[ $# -gt 0 ] || set -- lint rust install lake cluster
 for tier; do
   declare -F "tier_$tier" >/dev/null || { sed -n 2p "$0" >&2; exit 2; }
 done
@@ -90,12 +92,18 @@ if [ "$*" != rust ]; then
   cp "$CARGO_TARGET_DIR/debug/lakewarden" "$LAKEWARDEN_BINARY"
 fi
 
-[[ " $* " != *" lake "* ]] || start lake pytest tests/lake
+[[ " $* " != *" lake "* ]] || start lake pytest tests/lake -m spark
 [[ " $* " != *" cluster "* ]] || start_cluster_tier
-# The remaining tiers compile at a low priority, so that they do not slow down the background tiers.
-renice --priority 10 $$ >/dev/null || true
 for tier; do
   echo "== $tier (at ${SECONDS}s)"
-  "tier_$tier"
+  case $tier in
+    lake | cluster) "tier_$tier" ;;
+    # These tiers compile at a low priority, so that they do not slow down the tests in the background.
+    *) (
+      shell=$BASHPID
+      renice --priority 10 "$shell" >/dev/null || true
+      "tier_$tier"
+    ) ;;
+  esac
 done
 echo "== finished in ${SECONDS}s"

@@ -9,6 +9,11 @@ from support.proxy import Proxy
 from support.tables import Lake
 
 
+def pytest_itemcollected(item):
+    if "spark_context" in item.fixturenames:
+        item.add_marker("spark")
+
+
 @pytest.fixture(autouse=True)
 def cache_folder(tmp_path_factory, monkeypatch):
     """Gives each test its own cache for the claims that the command line stores, instead of the user's cache."""

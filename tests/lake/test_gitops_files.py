@@ -39,7 +39,7 @@ def test_a_resource_without_a_status_is_progressing():
 def test_the_patch_holds_the_script_for_every_kind():
     assert yaml.safe_load(call("kustomize", "build", argocd.HEALTH)) == argocd.PATCH, "see its kustomization.yaml"
     with_status = [crd for crd in (ROOT / "crds").iterdir() if "conditions:" in crd.read_text()]
-    assert len(argocd.PATCH["data"]) == len(with_status) == 4
+    assert len(argocd.PATCH["data"]) == len(with_status) == 5
 
 
 @pytest.mark.parametrize("team", sorted(os.listdir(GITOPS / "kustomize/teams")))

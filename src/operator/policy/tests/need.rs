@@ -14,6 +14,7 @@ fn surveyed(seconds_ago: i64, tables: Vec<Arc<Table>>) -> Namespace {
         "startTime": time,
         "completionTime": time,
         "inputs": "i",
+        "consecutiveFailures": 0,
     });
     let status = json!({"lastSurvey": survey, "lastSuccessTime": time});
     Namespace {
