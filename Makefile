@@ -6,7 +6,7 @@ SEEDS ?= 0..10000
 demo:
 	cargo run --locked -- demo
 
-# TIERS picks some of: lint rust install cluster lake
+# TIERS picks some of: lint rust install lake cluster
 test:
 	hack/test.sh $(TIERS)
 

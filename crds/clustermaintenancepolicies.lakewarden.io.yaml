@@ -857,7 +857,7 @@ spec:
                 nullable: true
                 type: string
               timeout:
-                description: The `timeout` of each run. The default is the length of the `window`, or else `2h`.
+                description: The `timeout` of each run. The default is one hour more than the `window`, or else `2h`.
                 nullable: true
                 pattern: ^([0-9]+[wdhms])+$
                 type: string

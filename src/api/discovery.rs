@@ -97,6 +97,11 @@ impl ListedTable {
         table.metadata.owner_references =
             catalog.controller_owner_ref(&()).map(|owner| vec![owner]);
         if let Some(discovery) = &catalog.spec.discovery {
+            let are_labels_known = from_properties.is_some_and(|found| found.invalid.is_empty());
+            if !are_labels_known && !discovery.labels_from_properties.is_empty() {
+                let key = names::UNKNOWN_LABELS_ANNOTATION.to_owned();
+                table.annotations_mut().insert(key, "true".to_owned());
+            }
             let labels = table.labels_mut();
             labels.extend(discovery.labels.clone());
             for key in discovery.labels_from_properties.keys() {

@@ -15,6 +15,8 @@ pub const REQUESTED_FAILED_AT_ANNOTATION: &str = "lakewarden.io/requestedFailedA
 pub const INPUTS_ANNOTATION: &str = "lakewarden.io/inputs";
 /// Set on a policy's run that may be followed by this many retries.
 pub const RETRIES_LEFT_ANNOTATION: &str = "lakewarden.io/retries-left";
+/// A discovered Table has this annotation while its properties do not give valid labels.
+pub const UNKNOWN_LABELS_ANNOTATION: &str = "lakewarden.io/labels-unknown";
 /// Set on a run whose retention another policy has extended. It names that policy and the change.
 pub const RETENTION_ANNOTATION: &str = "lakewarden.io/retention";
 /// Nothing is deleted in a namespace while a ConfigMap of this name exists there, or in the

@@ -30,7 +30,7 @@ pub struct OtherPolicies<'a> {
 /// is meant to protect.
 fn protects_any(other: &CompiledPolicy, tables: &[&Table]) -> bool {
     let selection = other.selection.as_ref();
-    selection.is_none_or(|selection| tables.iter().any(|table| selection.selects(table)))
+    selection.is_none_or(|selection| tables.iter().any(|table| selection.may_select(table)))
 }
 
 /// Another policy that selects the same table with a different retention.

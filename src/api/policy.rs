@@ -151,7 +151,7 @@ pub struct MaintenancePolicySpec {
     /// If this is true, every run of the policy is a dry run. The default is false.
     #[serde(default, skip_serializing_if = "is_default")]
     pub dry_run: bool,
-    /// The `timeout` of each run. The default is the length of the `window`, or else `2h`.
+    /// The `timeout` of each run. The default is one hour more than the `window`, or else `2h`.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(regex(pattern = duration::PATTERN))]
     pub timeout: Option<String>,

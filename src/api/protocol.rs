@@ -268,7 +268,7 @@ pub struct Summary {
     pub next_due_time: Option<Time>,
     /// The table's health after a run that has improved it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub health: Option<Measurement>,
+    pub health: Option<Box<Measurement>>,
 }
 
 impl From<Failure> for Summary {
@@ -408,7 +408,9 @@ mod tests {
                 ownership_warning: Some("\u{1}".repeat(600)),
                 version_hash: Some("h".repeat(16)),
                 next_due_time: Some(crate::api::condition::now()),
-                health: Some(Failure::new(Reason::ReadFailed, "m".repeat(600)).into()),
+                health: Some(Box::new(
+                    Failure::new(Reason::ReadFailed, "m".repeat(600)).into(),
+                )),
             };
             let message = summary.to_termination_message().unwrap();
             assert!(

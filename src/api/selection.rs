@@ -2,6 +2,7 @@
 //! code.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use globset::GlobSet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{
@@ -15,6 +16,7 @@ use super::{
     ClusterMaintenancePolicySpec, LocalRef, MaintenancePolicySpec, MaintenanceRun,
     MaintenanceRunSpec, Policy, Table, TableGlobs, Task, names, nulls,
 };
+use crate::common::duration;
 
 /// Kubernetes gives every namespace this label, whose value is the namespace's name.
 const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
@@ -200,6 +202,20 @@ impl Selection {
     /// Returns whether the policy selects `table`. A discovered Table that the last survey did not
     /// find is never selected.
     pub fn selects(&self, table: &Table) -> bool {
+        self.labels.matches(table.labels()) && self.selects_apart_from_labels(table)
+    }
+
+    /// Returns whether the Table is selected, or might be if its labels were known.
+    pub fn may_select(&self, table: &Table) -> bool {
+        let annotations = table.annotations();
+        if annotations.contains_key(names::UNKNOWN_LABELS_ANNOTATION) {
+            self.selects_apart_from_labels(table)
+        } else {
+            self.selects(table)
+        }
+    }
+
+    fn selects_apart_from_labels(&self, table: &Table) -> bool {
         let name = table
             .spec
             .identifier
@@ -209,7 +225,6 @@ impl Selection {
         let name = name.trim_end_matches('/');
         (self.namespace.is_none() || table.metadata.namespace == self.namespace)
             && !table.is_missing()
-            && self.labels.matches(table.labels())
             && self
                 .include
                 .as_ref()
@@ -217,6 +232,10 @@ impl Selection {
             && !self.exclude.is_match(name)
     }
 }
+
+/// An expiry that has committed goes on deleting after its window, so the default timeout is longer
+/// than the window by this much.
+const TIME_AFTER_WINDOW: Duration = Duration::from_hours(1);
 
 /// The round for which a run is built.
 #[derive(Clone, Copy, Default)]
@@ -240,14 +259,15 @@ pub(super) fn run_for(
     round: RunRound<'_>,
 ) -> MaintenanceRun {
     let table_name = table.name_any();
-    let timeout = policy.spec.timeout.as_ref().or(policy.spec.window.as_ref());
+    let window = policy.spec.window();
+    let default_timeout = window.map(|window| duration::format(window + TIME_AFTER_WINDOW));
     let spec = MaintenanceRunSpec {
         table_ref: LocalRef {
             name: table_name.clone(),
         },
         tasks,
         dry_run: policy.spec.dry_run,
-        timeout: timeout.cloned(),
+        timeout: policy.spec.timeout.clone().or(default_timeout),
         window_end: round
             .opened
             .and_then(|opened| policy.spec.window_end(opened)),

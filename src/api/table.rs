@@ -231,6 +231,13 @@ impl Table {
     }
 }
 
+impl TableFacts {
+    pub(crate) fn is_unpromoted_replica(&self) -> bool {
+        let origin = self.replica_of.as_ref();
+        origin.is_some_and(|origin| !origin.promoted)
+    }
+}
+
 impl TableStatus {
     /// Sets the figures and the `Healthy` condition.
     pub(crate) fn set_health(

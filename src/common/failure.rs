@@ -94,7 +94,7 @@ pub enum Reason {
     FragmentedManifests,
     /// `checkpointLog` would write a checkpoint.
     LongLog,
-    /// The table has too many files to plan a compaction in the worker's memory.
+    /// The table has too many files to measure it within the worker's memory or time.
     NotMeasured,
 
     /// A field has a value that cannot be used.

@@ -201,7 +201,7 @@ async fn execute_run(
         let deadline = deadline.min(Instant::now() + TIME_FOR_HEALTH);
         let measuring = timeout_at(deadline, measure_health(&connection, &order.table));
         let measured = stop.run_until_cancelled(measuring).await;
-        summary.health = measured.and_then(Result::ok).flatten();
+        summary.health = measured.and_then(Result::ok).flatten().map(Box::new);
     }
     Ok(summary)
 }

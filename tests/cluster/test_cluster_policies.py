@@ -52,7 +52,14 @@ def test_a_cluster_policy_follows_namespace_labels_and_yields_to_a_team_policy(t
     assert run["spec"]["tasks"] == [TASKS[0]], "The cluster policy's longer retention applies."
 
 
-def test_the_schema_requires_a_namespace_selector(team):
-    for selector in {}, {"namespaceSelector": {"matchLabels": None}}:
+def test_an_empty_namespace_selector_selects_nothing_by_accident(other):
+    def apply(**selector):
         policy = resource("ClusterMaintenancePolicy", "default", selector | {"tableSelector": {}, "tasks": TASKS})
-        assert "namespaceSelector: {}" in team.apply(policy, check=False).stderr
+        return other.apply(policy, check=False)
+
+    assert "namespaceSelector: {}" in apply().stderr
+    assert "namespaceSelector: {}" in apply(namespaceSelector={"matchLabels": {}}).stderr
+    # kubectl removes the null before the API server sees it.
+    apply(namespaceSelector={"matchLabels": None})
+    message = other.wait_for_condition("lwclusterpolicy/default", "Ready", "False", "InvalidSpec")
+    assert "namespaceSelector" in message

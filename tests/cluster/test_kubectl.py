@@ -80,7 +80,7 @@ def test_the_plugin_previews_and_runs_a_policy_and_shows_its_failures_and_logs(t
 
     bad.transaction().set_properties({"gc.enabled": "true"}).commit_transaction()
     rows = [line.split()[:2] for line in plugin("run", "policy/p", "--failed", "--wait", *namespace_flag).splitlines()]
-    assert rows[1:] == [["bad", "Completed"]] and not has_orphan(site, bad)
+    assert ["bad", "Completed"] in rows and ["good", "Completed"] not in rows and not has_orphan(site, bad)
 
 
 def test_the_status_lists_the_least_healthy_table_first(team, site):

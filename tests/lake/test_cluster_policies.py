@@ -75,6 +75,16 @@ def test_an_invalid_field_is_named(spec, field):
     assert done.returncode == 2 and field in done.stderr, done.stderr
 
 
+def test_a_table_with_an_invalid_label_gets_the_retention_of_every_policy_that_it_may_have_meant(lake):
+    tables = [lake.create(name, properties={"owner.tier": tier}) for name, tier in [("odd", "gold "), ("b", "bronze")]]
+    discovery = {"labelsFromProperties": {"tier": "owner.tier"}}
+    broad = resource("MaintenancePolicy", "broad", {"tableSelector": {}, "tasks": [EXPIRE_ALL]})
+    gold = {"tableSelector": {"matchLabels": {"tier": "gold"}}, "tasks": [KEEP_A_MONTH]}
+    catalog = resource("Catalog", "lake", lake.spec | {"discovery": discovery})
+    assert call("run", catalog, broad, resource("MaintenancePolicy", "gold", gold)).returncode == 0
+    assert [len(table.refresh().snapshots()) for table in tables] == [2, 1]
+
+
 def test_a_property_chooses_a_label_and_an_invalid_one_stops_no_discovery(lake):
     lake.create("gold", properties={"owner.tier": "gold"})
     lake.create("plain")

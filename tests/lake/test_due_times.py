@@ -47,3 +47,11 @@ def test_a_scan_is_due_when_its_trash_can_be_emptied(lake):
 def test_a_vacuum_is_due_when_a_removed_file_leaves_the_retention(delta):
     delta.write(1).write(2, mode="overwrite")
     assert seconds_until_due(product.run_task(delta.spec, delta.root, format="Delta")) == about(7 * DAY)
+
+
+@pytest.mark.parametrize("rewrites_all", [False, True])
+def test_a_compaction_with_a_budget_is_due_at_once_unless_it_would_only_start_again(lake, rewrites_all):
+    lake.create(commits=6)
+    outcome = lake.clean({"maxBytes": "1Gi", "rewriteAll": rewrites_all}, kind="rewriteDataFiles")
+    assert outcome.result["rewrittenFiles"] == 6
+    assert seconds_until_due(outcome) == about(30 * DAY if rewrites_all else 0)

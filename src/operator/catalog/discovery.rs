@@ -152,6 +152,7 @@ fn is_up_to_date(table: &Table, wanted: &Table) -> bool {
     table.spec == wanted.spec
         && has_annotation(LABELS_ANNOTATION)
         && has_annotation(INVALID_LABELS_ANNOTATION)
+        && has_annotation(names::UNKNOWN_LABELS_ANNOTATION)
         && wanted.labels().iter().all(has_label)
 }
 

@@ -226,11 +226,7 @@ fn unless_refused_by_one_namespace(
     result: kube::Result<()>,
 ) -> kube::Result<()> {
     match result {
-        Err(kube::Error::Api(response))
-            if policy.namespace().is_none() && (400..500).contains(&response.code) =>
-        {
-            Ok(())
-        }
+        Err(kube::Error::Api(_)) if policy.namespace().is_none() => Ok(()),
         other => other,
     }
 }

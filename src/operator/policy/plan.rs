@@ -160,7 +160,7 @@ pub fn decide_on_round<K: PolicyResource>(
 
     let mut due = Vec::new();
     for (scope, runs) in scopes.iter().zip(agenda.due) {
-        let runs = turn::runs_that_can_start(scope, runs);
+        let runs = turn::runs_that_can_start(scope, runs, stale_cutoff.as_ref());
         if !runs.is_empty() {
             let namespace = scope.namespace.name().to_owned();
             due.push(DueTables { namespace, runs });

@@ -67,7 +67,7 @@ pub fn update(
     condition::set(&mut status.conditions, DEGRADED, &degraded, generation, now);
 }
 
-fn is_stale(scope: &Scope<'_>, table: &Table, cutoff: Option<&Time>) -> bool {
+pub fn is_stale(scope: &Scope<'_>, table: &Table, cutoff: Option<&Time>) -> bool {
     let record = table.policy_record(scope.policy.reference());
     let last_success = record.and_then(|record| record.last_success_time.clone());
     let without_need = need::last_time_without_need(scope.policy, table, scope.namespace);

@@ -11,7 +11,7 @@ use kube::runtime::reflector::ObjectRef;
 
 use super::need::{self, RoundSurvey};
 use super::scope::{Namespace, Scope};
-use super::{Action, DueRun, DueTables, round};
+use super::{Action, DueRun, DueTables, round, summary};
 use crate::api::condition::{self, READY};
 use crate::api::selection::RunRound;
 use crate::api::{MaintenanceRun, Policy, PolicyRecord, Round, RunWhen, Table, names};
@@ -135,25 +135,24 @@ pub fn take_turns(
                 }
             }
             None => {
-                if policy.spec.run_when == RunWhen::Needed {
-                    let catalog_name = &table.spec.catalog_ref.name;
-                    let survey = need::round_survey(namespace.catalog(catalog_name), round);
-                    if let RoundSurvey::Missing { not_before } = &survey {
-                        requests.insert(catalog_name, not_before.clone());
-                    }
-                    if !matches!(survey, RoundSurvey::Done) {
-                        wait(0, None);
-                        continue;
-                    }
-                    let inputs = || {
-                        let run = others.run_for(table, RunRound::default());
-                        need::inputs_hash(&run, table, namespace)
-                    };
-                    if !need::is_needed(policy, table, inputs, now) {
-                        continue;
-                    }
+                let start = Some(round::start_time(policy, round, next_round, table));
+                let inputs = || {
+                    let run = others.run_for(table, RunRound::default());
+                    need::inputs_hash(&run, table, namespace)
+                };
+                if policy.spec.run_when == RunWhen::Always {
+                    wait(0, start);
+                    continue;
                 }
-                wait(0, Some(round::start_time(policy, round, next_round, table)));
+                match need::round_survey(table, namespace, round, now) {
+                    RoundSurvey::Missing { not_before } => {
+                        requests.insert(&table.spec.catalog_ref.name, not_before);
+                        wait(0, None);
+                    }
+                    RoundSurvey::Retrying => wait(0, None),
+                    RoundSurvey::Done if !need::is_needed(policy, table, inputs, now) => {}
+                    RoundSurvey::Done | RoundSurvey::Inconclusive => wait(0, start),
+                }
             }
         }
     }
@@ -169,21 +168,31 @@ pub fn take_turns(
 
 /// Returns the runs that can start now, in the order in which they should.
 ///
-/// A Table that a window has cut short comes first. With `runWhen: Needed`, the least healthy
-/// follow. Then comes the Table whose latest run is oldest, so that none starves. Tables that are
-/// not ready come last, because their runs may occupy a slot until they time out.
-pub fn runs_that_can_start(scope: &Scope<'_>, mut runs: Vec<DueRun>) -> Vec<DueRun> {
+/// A Table that a window has cut short comes first, unless that has become a failure. With
+/// `runWhen: Needed`, the least healthy follow, but after the stale ones, so that none starves. Then
+/// comes the Table whose latest run is oldest. Tables that are not ready come last, because their
+/// runs may occupy a slot until they time out.
+pub fn runs_that_can_start(
+    scope: &Scope<'_>,
+    mut runs: Vec<DueRun>,
+    stale_cutoff: Option<&Time>,
+) -> Vec<DueRun> {
     let policy = scope.policy;
     runs.sort_by_cached_key(|DueRun { table, .. }| {
         let is_unready = condition::holds(table.conditions(), READY) == Some(false);
         let record = table.policy_record(policy.reference());
-        let was_cut_short = record.is_some_and(|record| record.closed_windows > 0);
-        let excess_files = (policy.spec.run_when == RunWhen::Needed).then(|| table.excess_files());
+        let was_cut_short =
+            record.is_some_and(|record| record.closed_windows > 0 && record.failed_run().is_none());
+        let urgency = match policy.spec.run_when {
+            RunWhen::Always => 0,
+            RunWhen::Needed if summary::is_stale(scope, table, stale_cutoff) => i64::MAX,
+            RunWhen::Needed => table.excess_files(),
+        };
         let latest_run_time = record.map(|record| record.latest_run_time.clone());
         (
             is_unready,
             !was_cut_short,
-            Reverse(excess_files),
+            Reverse(urgency),
             latest_run_time,
             table.name_any(),
         )

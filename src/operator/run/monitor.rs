@@ -127,7 +127,7 @@ fn decide_on_summary(
     let warning = summary
         .ownership_warning
         .map(|note| Action::WarnTable(Warning::new("UsedByOtherTable", note)));
-    let health = summary.health.map(Box::new).map(Action::WriteTableHealth);
+    let health = summary.health.map(Action::WriteTableHealth);
     outcome::report_with_commits(run, status, condition_state, commits, now)
         .preceded_by(warning.into_iter().chain(health))
 }

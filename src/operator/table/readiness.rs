@@ -21,6 +21,12 @@ pub fn record_survey_result(
 ) {
     let condition_state = match result {
         Ok(facts) => {
+            // A replica's health is not judged, and promoting a Delta replica makes no commit.
+            if facts.is_unpromoted_replica() != status.facts.is_unpromoted_replica()
+                && let Some(health) = &mut status.health
+            {
+                health.measured_hash.clear();
+            }
             status.facts = facts.clone();
             ConditionState::yes(Reason::Surveyed, "The table's metadata can be read.")
         }

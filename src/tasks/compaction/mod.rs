@@ -174,7 +174,11 @@ impl FirstPass {
             }
             Setup::Delta(setup) => {
                 let source = DeltaSource::read(*setup, context).boxed().await?;
-                Ok(Self::Delta(Pass::first(source, context).await?))
+                let pass = Pass::first(source, context).await?;
+                if !pass.groups.is_empty() {
+                    pass.source.check_log(context).boxed().await?;
+                }
+                Ok(Self::Delta(pass))
             }
         }
     }
@@ -240,11 +244,6 @@ impl Task for Compaction {
     ) -> Result<PlannedCompaction, Error> {
         let idle_time = self.idle_time(&table, context.started);
         let first_pass = FirstPass::plan(setup, context).await?;
-        if let FirstPass::Delta(pass) = &first_pass
-            && !pass.groups.is_empty()
-        {
-            pass.source.check_log(context).boxed().await?;
-        }
         Ok(PlannedCompaction {
             first_pass,
             idle_time,

@@ -263,7 +263,9 @@ impl Passes<'_> {
         let mut result = tally.report();
         let started = self.context.started;
         // Without a commit, another run would only meet the same obstacles.
-        if result.commits > 0 && (tally.has_work_left || self.settings.max_bytes.is_some()) {
+        // With `rewriteAll`, another run would start from the beginning instead of continuing.
+        let may_have_hit_budget = self.settings.max_bytes.is_some() && !self.settings.rewrite_all;
+        if result.commits > 0 && (tally.has_work_left || may_have_hit_budget) {
             result.next_due_time = next_due_time(started, [started]);
         }
         result

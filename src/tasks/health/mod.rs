@@ -3,6 +3,7 @@
 mod verdict;
 
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use futures::FutureExt;
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -33,6 +34,8 @@ const MIN_ENTRY_BYTES: u64 = 30;
 const MIN_ACTION_BYTES: u64 = 200;
 /// At most this many tables are measured at once, however few files they have.
 const CONCURRENT_TABLES: u32 = 8;
+/// One slow table must not use up the time that a survey has for all of them.
+const TIME_FOR_TABLE: Duration = Duration::from_mins(1);
 const MAX_MESSAGE_BYTES: usize = 300;
 
 /// Measures tables within the memory of this process. A survey that ran out of memory would hold up
@@ -77,7 +80,6 @@ impl HealthMeter {
         table: &Table,
         context: &ReadContext,
     ) -> Result<Measurement, Error> {
-        let connection = &context.table.connection;
         let manifests = current_manifests(table, context).await?;
         let estimated_files = match table {
             Table::Iceberg(_) => manifests
@@ -87,6 +89,22 @@ impl HealthMeter {
             Table::Delta(table) => estimate_delta_files(table)?,
         };
         let _permit = self.reserve(table, estimated_files).await;
+        let measuring = self.measure_files(table, manifests, estimated_files, context);
+        let measured = tokio::time::timeout(TIME_FOR_TABLE, measuring).await;
+        measured.unwrap_or_else(|_| {
+            let message = "Reading the table's list of files took over a minute.";
+            Ok(Failure::new(Reason::NotMeasured, message).into())
+        })
+    }
+
+    async fn measure_files(
+        &self,
+        table: &Table,
+        manifests: Vec<ListedManifest>,
+        estimated_files: u64,
+        context: &ReadContext,
+    ) -> Result<Measurement, Error> {
+        let connection = &context.table.connection;
         let Metadata {
             mut health,
             mut findings,
@@ -184,8 +202,16 @@ fn estimate_delta_files(table: &DeltaTable) -> Result<u64, Error> {
         .iter()
         .map(|commit| commit.location.size)
         .sum();
-    // Only `_last_checkpoint` shows how many files the sidecars of a checkpoint hold.
-    let hinted_files = table.log.last_checkpoint_add_files.unwrap_or(0);
+    // Only `_last_checkpoint` shows how many files the sidecars of a checkpoint hold. Without it,
+    // the highest estimate makes the caller count the files first.
+    let log = &table.log;
+    let hinted_files = match segment.checkpoint.first() {
+        None => 0,
+        Some(part) if log.last_checkpoint_version == Some(part.version) => {
+            log.last_checkpoint_add_files.unwrap_or(u64::MAX)
+        }
+        Some(_) => u64::MAX,
+    };
     let in_checkpoint = hinted_files.max(checkpoint_bytes / MIN_ENTRY_BYTES);
     Ok(in_checkpoint.saturating_add(commit_bytes / MIN_ACTION_BYTES))
 }

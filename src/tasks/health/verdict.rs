@@ -93,11 +93,13 @@ impl Findings {
             excess_files: signed(problems.iter().map(|problem| problem.excess_files).sum()),
             ..health
         };
-        let messages: Vec<&str> = problems
+        let failure = self.compaction_failure;
+        let messages: Vec<String> = problems
             .iter()
-            .map(|problem| problem.message.as_str())
+            .map(|problem| problem.message.clone())
+            .chain(failure.iter().map(|failure| failure.message.clone()))
             .collect();
-        let (reason, message) = match (problems.first(), self.compaction_failure) {
+        let (reason, message) = match (problems.first(), failure) {
             (Some(first), _) => (first.reason, messages.join(" ")),
             (None, Some(failure)) => (failure.reason, failure.message),
             (None, None) => (

@@ -382,6 +382,10 @@ fn a_window_ends_its_round_and_its_runs_and_the_tables_that_it_cut_short_come_fi
     assert_eq!(decision.status.as_ref().unwrap().failing_tables, 0);
     let runs = create_runs(&*opened(59), decision, namespace(2), true);
     assert_eq!(runs[0].spec.window_end, Some(ago(-1)));
+    assert_eq!(runs[0].spec.timeout.as_deref(), Some("1h1m"));
+
+    let decision = decide_on_round(&opened(59), namespace(3), Vec::new());
+    assert_eq!(due_tables(&decision), "a b");
 
     let decision = decide_on_round(&opened(60), namespace(3), Vec::new());
     assert_eq!(due_tables(&decision), "");

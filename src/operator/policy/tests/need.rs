@@ -1,6 +1,7 @@
 //! Tests of `runWhen: Needed`, and of which Tables count as stale.
 
 use super::*;
+use crate::api::ReplicaOrigin;
 
 fn when_needed(fields: Value) -> Arc<MaintenancePolicy> {
     policy("p", merged(json!({"spec": {"runWhen": "Needed"}}), fields))
@@ -66,6 +67,18 @@ fn a_table_gets_a_run_only_if_it_or_the_tasks_have_changed_or_work_has_become_du
 }
 
 #[test]
+fn a_table_gets_a_run_when_it_becomes_or_stops_being_a_replica() {
+    let origin = ReplicaOrigin::default();
+    let fields = merged(
+        up_to_date(900, json!({})),
+        json!({"status": {"replicaOf": origin}}),
+    );
+    let namespace = surveyed(10, vec![table("t", fields)]);
+    let decision = decide_on_round(&when_needed(with_open_round(30)), namespace, Vec::new());
+    assert_eq!(due_tables(&decision), "t");
+}
+
+#[test]
 fn a_round_first_waits_for_a_survey_that_is_as_recent_as_itself() {
     let namespace = surveyed(31, vec![table("t", json!({}))]);
     let decision = decide_on_round(&when_needed(with_open_round(30)), namespace, Vec::new());
@@ -74,7 +87,36 @@ fn a_round_first_waits_for_a_survey_that_is_as_recent_as_itself() {
 }
 
 #[test]
-fn the_least_healthy_table_comes_first() {
+fn a_table_is_not_skipped_on_the_word_of_a_survey_that_failed_or_may_have_missed_it() {
+    let failed =
+        |age| json!({"lastSurvey": {"completionTime": ago(age)}, "lastSuccessTime": ago(900)});
+    let with =
+        |kind, status, reason| json!({"conditions": [stored_condition(kind, status, reason)]});
+    let unavailable = merged(failed(10), with("Ready", "False", "CatalogUnavailable"));
+    for (status, expected) in [
+        (unavailable, "status, Prune"),
+        (failed(60), "status, RequestSurvey, Prune"),
+        (
+            with("Stalled", "True", "AccessDenied"),
+            "status, CreateRuns",
+        ),
+        (
+            with("Discovered", "False", "AccessDenied"),
+            "status, CreateRuns",
+        ),
+    ] {
+        let fields = merged(up_to_date(900, json!({})), owned_by("Catalog", "lake"));
+        let mut namespace = surveyed(10, vec![table("t", fields)]);
+        let changed = merged(json!(namespace.catalogs[0].status), status);
+        namespace.catalogs = vec![catalog(json!({"status": changed}))];
+        let decision = decide_on_round(&when_needed(with_open_round(90)), namespace, Vec::new());
+        assert_eq!(outline(&decision), expected);
+        assert_eq!(decision.status.unwrap().waiting_tables, 1);
+    }
+}
+
+#[test]
+fn the_least_healthy_table_comes_first_unless_another_is_stale() {
     let with_excess = |name, files| {
         let fields = json!({"status": {"health": {"excessFiles": files}}});
         table(name, fields)
@@ -84,9 +126,11 @@ fn the_least_healthy_table_comes_first() {
         with_excess("b", 9),
         with_excess("c", 5),
     ];
-    let policy = when_needed(with_open_round(30));
-    let decision = decide_on_round(&policy, surveyed(10, tables), Vec::new());
-    assert_eq!(due_tables(&decision), "b c a");
+    let old = json!({"metadata": {"creationTimestamp": ago(90_000)}});
+    let tables = [tables, vec![table("stale", old.clone())]].concat();
+    let policy = when_needed(merged(old, json!({"spec": {"schedule": "@hourly"}})));
+    let decision = decide_on_round(&policy, surveyed(0, tables), Vec::new());
+    assert_eq!(due_tables(&decision), "stale b c a");
 }
 
 #[test]
