@@ -41,10 +41,20 @@ tier_lint() {
 
 tier_rust() { cargo test --locked; }
 
-# The tests that need Spark run in the background from the start. The others use the core that compiling has freed.
+# The lake tests are the longest tier. Most of them run in the background from the start, and the rest use the core that
+# the compiling tiers have freed.
+most_lake_tests() {
+  local status=0
+  pytest tests/lake -m spark || status=$?
+  pytest tests/lake/test_[a-g]*.py -m "not spark" || status=$?
+  return $status
+}
+
 tier_lake() {
-  pytest tests/lake -m "not spark"
+  local status=0
+  pytest tests/lake --ignore-glob='*/test_[a-g]*.py' -m "not spark" || status=$?
   finish lake
+  return $status
 }
 
 # Packages the last commit, and installs that package. The debug profile reuses the builds of the other tiers.
@@ -92,7 +102,7 @@ if [ "$*" != rust ]; then
   cp "$CARGO_TARGET_DIR/debug/lakewarden" "$LAKEWARDEN_BINARY"
 fi
 
-[[ " $* " != *" lake "* ]] || start lake pytest tests/lake -m spark
+[[ " $* " != *" lake "* ]] || start lake most_lake_tests
 [[ " $* " != *" cluster "* ]] || start_cluster_tier
 for tier; do
   echo "== $tier (at ${SECONDS}s)"

@@ -11,6 +11,12 @@ from support.servers import ROOT, eventually
 
 # This is the last commit whose chart has no Job limits, no metrics and no discovery.
 OLD_CHART_COMMIT = "553463b10547fb8c54c873f5e0068bc2911d32d8"
+NEW_RULES = """\
+  - {apiGroups: [lakewarden.io], resources: [tableclaimsets], verbs: [list, watch, create, update, delete]}
+  - {apiGroups: [lakewarden.io], resources: [clustermaintenancepolicies], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [lakewarden-pause], verbs: [list, watch]}
+"""
 
 
 @pytest.fixture
@@ -31,17 +37,14 @@ def test_an_upgrade_keeps_a_running_job_and_the_job_limits_are_shared_between_na
     subprocess.run(["git", "-C", ROOT, "archive", "-o", archive, OLD_CHART_COMMIT, "charts/lakewarden"], check=True)
     with tarfile.open(archive) as chart:
         chart.extractall(tmp_path, filter="data")
-    # The old chart runs the current image here, so its role needs the permission to store claims.
+    # The old chart runs the current image here, so its role needs the rules that the changelog asks for.
     roles = tmp_path / "charts/lakewarden/templates/rbac.yaml"
     jobs = "  - apiGroups: [batch]"
-    claims = (
-        "  - {apiGroups: [lakewarden.io], resources: [tableclaimsets], verbs: [list, watch, create, update, delete]}"
-    )
-    roles.write_text(roles.read_text().replace(jobs, f"{claims}\n{jobs}"))
-    cluster.install(chart=tmp_path / "charts/lakewarden")
+    roles.write_text(roles.read_text().replace(jobs, NEW_RULES + jobs))
     del site.spec["ownershipCheck"]
     _, release = site.hold_scans()
     try:
+        cluster.install(chart=tmp_path / "charts/lakewarden")
         for name in "abcdef":
             site.add(name)
         site.connect()

@@ -33,7 +33,7 @@ def test_a_partition_is_rewritten_once_it_has_enough_small_files(create):
 
     (added,) = (file for file in table.data_files() if file["partition"] == {"k": "five"})
     input_bytes = sum(file.java.fileSizeInBytes() for file in five)
-    assert {name: count for name, count in result.items() if count} == {
+    assert {name: count for name, count in result.items() if count and name != "nextDueTime"} == {
         "groups": 1,
         "rewrittenFiles": 5,
         "rewrittenBytes": input_bytes,
