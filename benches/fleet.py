@@ -21,7 +21,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from generated import ENTRY, LIST_ENTRY, Record, add_data_file, write_avro, write_metadata
+from generated import Record, write_small_table
 
 ROOT = Path(__file__).parents[1]
 NAMESPACES = [f"fleet-{number:02}" for number in range(int(sys.argv[2]) if sys.argv[2:] else 40)]
@@ -146,16 +146,6 @@ def table_root(lake: Path, number: int) -> Path:
     return lake / NAMESPACES[number % len(NAMESPACES)] / f"sales/table_{number}"
 
 
-def write_table(root: Path) -> None:
-    for folder in "data", "metadata":
-        (root / folder).mkdir(parents=True)
-    files = [add_data_file(root / f"data/{number}.parquet") for number in range(10)]
-    manifests = write_avro(
-        root / "metadata/snap.avro", LIST_ENTRY, [write_avro(root / "metadata/m.avro", ENTRY, files)]
-    )
-    write_metadata(root, [{"snapshot-id": 1, "timestamp-ms": 1, "manifest-list": manifests["manifest_path"]}])
-
-
 def team(namespace: str, warehouse: Path) -> list[Record]:
     worker = {
         "volumes": [{"name": "lake", "hostPath": {"path": str(warehouse)}}],
@@ -251,13 +241,27 @@ def add_history(namespace: str, model: Record) -> None:
             spec = model["spec"] | {"tableRef": {"name": table}}
             runs.append(resource("MaintenanceRun", namespace, f"p-{table}-{night}", spec) | {"status": model["status"]})
             runs[-1]["metadata"] |= {"ownerReferences": [owner], "labels": model["metadata"]["labels"]}
-    send(["create"], runs)
-    send(["apply", "--server-side", "--subresource=status"], runs)
+    send(["create", "--validate=false"], runs)
+
+
+def add_all_history(model: Record) -> None:
+    """Turns off the status subresource meanwhile, so that one request stores a run together with its status."""
+
+    def set_subresources(value: Record) -> None:
+        patch = [{"op": "replace", "path": "/spec/versions/0/subresources", "value": value}]
+        call("kubectl", "patch", "crd/maintenanceruns.lakewarden.io", "--type=json", "-p", json.dumps(patch))
+        time.sleep(5)
+
+    set_subresources({})
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda namespace: add_history(namespace, model), NAMESPACES))
+    set_subresources({"status": {}})
+    assert all(run["status"]["recorded"] for run in get("lwrun", NAMESPACES[-1]))
 
 
 def measure(count: int, lake: Path) -> None:
     for number in range(count):
-        write_table(table_root(lake, number))
+        write_small_table(table_root(lake, number))
     call("chmod", "-R", "a+rwX", lake)
     repository, tag = os.environ["LAKEWARDEN_IMAGE"].split(":")
     image = f"--set=image.repository={repository},image.tag={tag},image.pullPolicy=Never"
@@ -277,13 +281,13 @@ def measure(count: int, lake: Path) -> None:
     send(["create"], [each for name in NAMESPACES for each in team(name, lake / name)])
     ready = 'tables{.*ready="True"'
     time_surveys("discovered and ready", set(), lambda: operator(ready) == count == operator("policy_tables"))
+    assert operator("data_files") == count * 10, "Every Table should have its health."
     survey_unchanged(lake)
     if count <= MAX_TABLES_IN_ROUND:
         time_rounds(count, lake)
     model = finish_one_run()
     scale(0)
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda namespace: add_history(namespace, model), NAMESPACES))
+    add_all_history(model)
     print(f"  added {count * HISTORY} finished runs", flush=True)
     start_and_idle(count)
 

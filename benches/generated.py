@@ -35,11 +35,70 @@ def add_data_file(path: Path) -> Record:
     return {"status": 1, "data_file": {"file_path": str(path), "file_size_in_bytes": 0}}
 
 
-def write_metadata(root: Path, snapshots: list[Record]) -> None:
+def write_metadata(root: Path, snapshots: list[Record], fields: Record | None = None) -> None:
     metadata = {"format-version": 2, "table-uuid": "bench", "location": str(root), "last-updated-ms": len(snapshots)}
     (root / "metadata/v1.metadata.json").write_text(
-        json.dumps(metadata | {"current-snapshot-id": len(snapshots), "snapshots": snapshots})
+        json.dumps(metadata | {"current-snapshot-id": len(snapshots), "snapshots": snapshots} | (fields or {}))
     )
+
+
+# Measuring a table's health needs every required field of the specification.
+WHOLE_DATA_FILE = schema(
+    "r2",
+    {
+        134: ("content", "int"),
+        100: ("file_path", "string"),
+        101: ("file_format", "string"),
+        102: ("partition", schema("r102", {})),
+        103: ("record_count", "long"),
+        104: ("file_size_in_bytes", "long"),
+    },
+)
+WHOLE_ENTRY = schema("manifest_entry", {0: ("status", "int"), 2: ("data_file", WHOLE_DATA_FILE)})
+# Each field has its id, its type, and its value for a manifest that adds ten files of one row.
+MANIFEST_FIELDS = {
+    "partition_spec_id": (502, "int", 0),
+    "content": (517, "int", 0),
+    "sequence_number": (515, "long", 1),
+    "min_sequence_number": (516, "long", 1),
+    "added_snapshot_id": (503, "long", 1),
+    "added_files_count": (504, "int", 10),
+    "existing_files_count": (505, "int", 0),
+    "deleted_files_count": (506, "int", 0),
+    "added_rows_count": (512, "long", 10),
+    "existing_rows_count": (513, "long", 0),
+    "deleted_rows_count": (514, "long", 0),
+}
+WHOLE_LIST_ENTRY = schema("manifest_file", {id: (name, kind) for name, (id, kind, _) in MANIFEST_FIELDS.items()})
+WHOLE_LIST_ENTRY["fields"] += LIST_ENTRY["fields"]
+
+
+def write_small_table(root: Path) -> None:
+    """Writes a table with complete metadata, and ten data files of one byte."""
+    for folder in "data", "metadata":
+        (root / folder).mkdir(parents=True)
+    entries = []
+    for number in range(10):
+        (path := root / f"data/{number}.parquet").write_bytes(b"0")
+        file = {"content": 0, "file_path": str(path), "file_format": "PARQUET", "partition": {}}
+        entries.append({"status": 1, "data_file": file | {"record_count": 1, "file_size_in_bytes": 1}})
+    manifest = write_avro(root / "metadata/m.avro", WHOLE_ENTRY, entries)
+    manifest |= {name: value for name, (_, _, value) in MANIFEST_FIELDS.items()}
+    manifest_list = write_avro(root / "metadata/snap.avro", WHOLE_LIST_ENTRY, [manifest])["manifest_path"]
+    snapshot = {"snapshot-id": 1, "sequence-number": 1, "timestamp-ms": 1, "manifest-list": manifest_list}
+    column = {"id": 1, "name": "id", "required": False, "type": "long"}
+    layout = {
+        "last-sequence-number": 1,
+        "last-column-id": 1,
+        "current-schema-id": 0,
+        "schemas": [{"type": "struct", "schema-id": 0, "fields": [column]}],
+        "default-spec-id": 0,
+        "partition-specs": [{"spec-id": 0, "fields": []}],
+        "last-partition-id": 999,
+        "default-sort-order-id": 0,
+        "sort-orders": [{"order-id": 0, "fields": []}],
+    }
+    write_metadata(root, [snapshot | {"summary": {"operation": "append"}}], layout)
 
 
 class Measured(NamedTuple):
