@@ -40,22 +40,29 @@ install_conda() {
   done
 }
 
-install_jars() {
-  local jars=$LAKEWARDEN_TOOLS/jars
+# copy_dependencies POM FOLDER [OPTION...]: replaces the folder with the artifacts that the POM lists.
+copy_dependencies() {
   # A proxy that the system trusts must be trusted by Java too.
   local trust=/etc/ssl/certs/java/cacerts
   local options=${MAVEN_OPTS:-}
   [ ! -f $trust ] || options="$options -Djavax.net.ssl.trustStore=$trust"
+  rm -rf "$2"
+  MAVEN_OPTS=$options mvn --quiet --batch-mode --file "$1" \
+    org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies -DoutputDirectory="$2" "${@:3}"
+}
+
+install_jars() {
+  local jars=$LAKEWARDEN_TOOLS/jars
   rm -rf "$jars"
-  MAVEN_OPTS=$options mvn --quiet --batch-mode --file java/pom.xml \
-    org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
-    -DoutputDirectory="$jars/server" -Dmdep.stripVersion=true
+  copy_dependencies java/pom.xml "$jars/server" -Dmdep.stripVersion=true
   mv "$jars"/server/iceberg-spark-runtime-*.jar "$jars/iceberg-spark-runtime.jar"
   mv "$jars"/server/delta-*.jar "$jars/"
   mkdir "$jars/hive" "$jars/s3a"
   mv "$jars"/server/{hadoop-aws,aws-java-sdk-*}.jar "$jars/s3a/"
   mv "$jars"/server/{hive-*,libthrift}.jar "$jars/hive/"
 }
+
+install_older_rest() { copy_dependencies java/older-rest.xml "$LAKEWARDEN_TOOLS/older-rest"; }
 
 # Node.js has its own prefix, because its libraries would change the versions in the main one.
 install_azurite() {
@@ -112,6 +119,7 @@ install_debian() {
 once requirements.txt install_python
 once conda-packages.txt install_conda
 once java/pom.xml install_jars
+once java/older-rest.xml install_older_rest
 once <(echo "$NODEJS $AZURITE") install_azurite
 once <(echo "$FAKE_GCS") install_fake_gcs
 command -v promtool >/dev/null || install_promtool

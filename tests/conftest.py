@@ -74,6 +74,12 @@ def rest(tmp_path_factory, s3):
         yield uri
 
 
+@pytest.fixture(scope="module")
+def older_rest(tmp_path_factory):
+    with servers.older_rest_catalog(tmp_path_factory.mktemp("older-rest")) as uri:
+        yield uri
+
+
 @pytest.fixture(scope="session")
 def postgres(tmp_path_factory):
     with servers.postgres(tmp_path_factory.mktemp("postgres")) as address:

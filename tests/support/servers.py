@@ -14,7 +14,8 @@ import boto3
 from botocore.config import Config
 
 ROOT = Path(__file__).parents[2]
-JARS = Path(os.environ["LAKEWARDEN_TOOLS"]) / "jars"
+TOOLS = Path(os.environ["LAKEWARDEN_TOOLS"])
+JARS = TOOLS / "jars"
 # In the test cluster's network, pods connect to these servers through the node's address.
 HOST = os.environ.get("LAKEWARDEN_NODE_IP", "127.0.0.1")
 ACCESS_KEY = "lakewarden"
@@ -160,26 +161,24 @@ def postgres(folder):
 
 
 @contextmanager
-def rest_catalog(folder, s3):
+def java_rest_server(folder, jars, properties):
     port = free_port()
-    properties = s3.properties | {
-        "uri": f"jdbc:sqlite:{folder}/catalog.db",
-        "warehouse": "s3://lake/rest",
-        "io-impl": S3_IO,
-        "jdbc.schema-version": "V1",
-    }
-    command = [
-        "java",
-        *QUICK_JAVA,
-        "-Xmx512m",
-        "-cp",
-        f"{JARS}/server/*",
-        ROOT / "hack/java/RestCatalog.java",
-        HOST,
-        str(port),
-    ]
+    properties = properties | {"uri": f"jdbc:sqlite:{folder}/catalog.db", "jdbc.schema-version": "V1"}
+    command = ["java", *QUICK_JAVA, "-Xmx512m", "-cp", jars, ROOT / "hack/java/RestCatalog.java", HOST, str(port)]
     with serving(command + [f"{key}={value}" for key, value in properties.items()], port, folder):
         yield f"http://{HOST}:{port}"
+
+
+def rest_catalog(folder, s3):
+    properties = s3.properties | {"warehouse": "s3://lake/rest", "io-impl": S3_IO}
+    return java_rest_server(folder, f"{JARS}/server/*", properties)
+
+
+def older_rest_catalog(folder):
+    """Starts the REST server of Iceberg 1.10.1, for tables on the local disk."""
+    libraries = [str(jar) for jar in sorted(JARS.glob("server/*.jar")) if not jar.name.startswith("iceberg-")]
+    jars = ":".join([f"{TOOLS}/older-rest/*", *libraries])
+    return java_rest_server(folder, jars, {"warehouse": f"file://{folder}/warehouse"})
 
 
 @contextmanager
