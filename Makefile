@@ -1,4 +1,4 @@
-.PHONY: demo test lint cluster-demo crds image bench soak mutate cluster-soak fuzz
+.PHONY: demo test lint compat cluster-demo crds image bench soak mutate cluster-soak fuzz
 
 IMAGE ?= lakewarden:0.1.0
 SEEDS ?= 0..10000
@@ -12,6 +12,10 @@ test:
 
 lint:
 	hack/test.sh lint
+
+# SERVERS picks some of: hive3 hive4 rest unity flink trino kstatus
+compat:
+	hack/compat.sh $(SERVERS)
 
 cluster-demo:
 	hack/cluster-demo.sh

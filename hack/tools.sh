@@ -3,6 +3,7 @@
 #   tools.sh            Python packages, conda-forge programs, jars and emulators, for any user
 #   tools.sh cluster    also the Debian packages of the test cluster, as root
 #   tools.sh bench      also the peers of the benchmarks
+#   tools.sh compat SERVER...    also these servers of hack/compat.sh
 set -euo pipefail
 # shellcheck source=hack/env.sh
 . "$(dirname "$0")/env.sh"
@@ -15,6 +16,8 @@ GO=go-nocgo=1.26.3
 FAKE_GCS=github.com/fsouza/fake-gcs-server@v1.56.1
 RCLONE=rclone=1.73.3
 ICEBERG_GO=github.com/apache/iceberg-go/cmd/iceberg@v0.7.0
+FLINK=apache-flink-libraries==2.1.1
+TRINO_JAVA=openjdk=24.0.2
 
 # once PINS COMMAND: runs the command unless it has succeeded with these pins.
 once() {
@@ -72,14 +75,17 @@ install_azurite() {
     --no-update-notifier --loglevel error "$AZURITE"
 }
 
-go_install() (
+# run_go ARGUMENT...: runs the pinned Go toolchain, and removes it and its caches afterwards.
+run_go() (
   scratch=$(mktemp -d)
   trap 'rm -rf "$scratch"' EXIT
   "$LAKEWARDEN_TOOLS/venv/bin/python" conda_install.py "$scratch/go" <(echo "$GO")
   unset GOROOT
   CGO_ENABLED=0 GOTOOLCHAIN=local GOGC=400 GOPATH=$scratch/path GOCACHE=$scratch/cache GOBIN=$LAKEWARDEN_TOOLS/bin \
-    "$scratch/go/bin/go" install -modcacherw -tags disable_grpc_modules -ldflags='-s -w' "$@"
+    "$scratch/go/bin/go" "$@"
 )
+
+go_install() { run_go install -modcacherw -tags disable_grpc_modules -ldflags='-s -w' "$@"; }
 
 # fake-gcs-server is published only as an image. It builds much faster without optimisation and gRPC's extra modules.
 install_fake_gcs() { go_install -gcflags='all=-N -l -dwarf=false' "$FAKE_GCS"; }
@@ -89,6 +95,47 @@ install_iceberg_go() { go_install -gcflags='all=-dwarf=false' "$ICEBERG_GO"; }
 install_rclone() {
   "$LAKEWARDEN_TOOLS/venv/bin/python" conda_install.py "$LAKEWARDEN_TOOLS/rclone" <(echo "$RCLONE")
   ln -sf "$LAKEWARDEN_TOOLS/rclone/bin/rclone" "$LAKEWARDEN_TOOLS/bin/"
+}
+
+install_hive() {
+  local folder=$LAKEWARDEN_TOOLS/compat/$1
+  copy_dependencies "compat/$1.xml" "$folder"
+  tar -C "$folder" --strip-components=1 -xzf "$folder"/*.tar.gz
+  rm "$folder"/*.tar.gz
+}
+
+install_hive3() { install_hive hive3; }
+
+install_hive4() { install_hive hive4; }
+
+install_unity() { copy_dependencies compat/unity.xml "$LAKEWARDEN_TOOLS/compat/unity"; }
+
+# Flink publishes the jars of its distribution as a Python package.
+install_flink() {
+  local folder=$LAKEWARDEN_TOOLS/compat/flink
+  copy_dependencies compat/flink.xml "$folder"
+  pip install --quiet --disable-pip-version-check --no-deps --target "$folder/distribution" "$FLINK"
+}
+
+# Trino needs a newer Java than the other servers.
+install_trino() {
+  local folder=$LAKEWARDEN_TOOLS/compat/trino
+  copy_dependencies compat/trino.xml "$folder"
+  tar -C "$folder" --strip-components=1 -xzf "$folder"/*.tar.gz
+  python -m zipfile --extract "$folder"/*.zip "$folder/connectors"
+  rm "$folder"/*.tar.gz "$folder"/*.zip
+  python conda_install.py "$folder/java" <(echo "$TRINO_JAVA")
+}
+
+install_kstatus() { run_go install -C compat/kstatus -modcacherw -gcflags='all=-N -l -dwarf=false'; }
+
+install_compat() {
+  case $1 in
+    hive3 | hive4 | unity) once "compat/$1.xml" "install_$1" ;;
+    flink) once <(echo "$FLINK" | cat - compat/flink.xml) install_flink ;;
+    trino) once <(echo "$TRINO_JAVA" | cat - compat/trino.xml) install_trino ;;
+    kstatus) once <(cat compat/kstatus/*) install_kstatus ;;
+  esac
 }
 
 # conda-forge's Prometheus lacks promtool. Debian's package is only unpacked, which needs no root and starts no service.
@@ -129,4 +176,5 @@ case ${1:-} in
     once <(echo "$RCLONE") install_rclone
     once <(echo "$ICEBERG_GO") install_iceberg_go
     ;;
+  compat) for server in "${@:2}"; do install_compat "$server"; done ;;
 esac

@@ -52,10 +52,10 @@ def free_port():
 
 
 @contextmanager
-def serving(command, port, folder, env=None):
+def serving(command, port, folder, env=None, cwd=None):
     log = folder / "server.log"
     with log.open("w") as output:
-        process = subprocess.Popen(command, stdout=output, stderr=output, env=os.environ | (env or {}))
+        process = subprocess.Popen(command, stdout=output, stderr=output, env=os.environ | (env or {}), cwd=cwd)
     try:
 
         def listens():
