@@ -1,5 +1,8 @@
 //! The `lakewarden` binary.
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
     lakewarden::cli::main()
 }

@@ -11,6 +11,11 @@ const MAX_SHOWN_NAME_CHARS: usize = 100;
 /// The property through which the certificates of `caBundleRef` reach the HTTP clients.
 pub const CA_BUNDLE: &str = "lakewarden.ca-bundle";
 
+/// How long the requests to a server are retried while they fail.
+pub const RETRY_TIMEOUT: &str = "lakewarden.retry.timeout";
+/// The same, for a server to which no connection has been made yet.
+pub const FIRST_CONNECTION_TIMEOUT: &str = "lakewarden.retry.first-connection-timeout";
+
 /// The properties that Lakewarden reads.
 const SUPPORTED: &str = "\
     audience credential header. namespace-separator oauth2-server-uri prefix resource scope \
@@ -29,7 +34,8 @@ const SUPPORTED: &str = "\
     adls.account-key adls.auth.shared-key.account.name adls.auth.shared-key.account.key \
     adls.sas-token adls.sas-token. adls.connection-string adls.connection-string. adls.token \
     adls.client-id adls.client-secret adls.tenant-id adls.blob-storage-authority \
-    adls.blob-storage-scheme lakewarden.ca-bundle";
+    adls.blob-storage-scheme lakewarden.ca-bundle lakewarden.retry.timeout \
+    lakewarden.retry.first-connection-timeout s3.checksum-enabled";
 
 /// The properties that only select or tune an engine's own classes. Ignoring them is safe.
 const IGNORED: &str = "\
@@ -38,7 +44,7 @@ const IGNORED: &str = "\
     http-client. rest.client. io.manifest. token-refresh-enabled token-exchange-enabled \
     rest-metrics-reporting-enabled metrics-reporter-impl jdbc.schema-version init_catalog_tables \
     hive.hive2-compatible glue.skip-name-validation s3.multipart. s3.staging-dir \
-    s3.checksum-enabled s3.delete.batch-size s3.delete.num-threads s3.retry.min-wait-ms \
+    s3.delete.batch-size s3.delete.num-threads s3.retry.min-wait-ms \
     s3.retry.max-wait-ms s3.connect-timeout s3.request-timeout gcs.project-id \
     gcs.client-lib-token gcs.channel. gcs.delete.batch-size gcs.oauth2.token-expires-at \
     gcs.default-bucket-location gcs.analytics-core.enabled adls.read. adls.write. \

@@ -114,19 +114,24 @@ impl Prefixes {
     /// Returns the pair whose source contains `path`, and the path relative to that source.
     pub fn split(&self, path: &str) -> Option<(&ParsedPair, String)> {
         let file = LocationRef::parse(path)?;
-        self.0
-            .iter()
-            .find_map(|pair| Some((pair, pair.source.relative_path_of(&file)?.to_owned())))
+        let (pair, relative) = self.split_location(&file)?;
+        Some((pair, relative.to_owned()))
+    }
+
+    fn split_location<'f>(&self, file: &'f LocationRef<'_>) -> Option<(&ParsedPair, &'f str)> {
+        let mut pairs = self.0.iter();
+        pairs.find_map(|pair| Some((pair, pair.source.relative_path_of(file)?)))
     }
 
     /// Returns the path in the copy, or `None` if `path` is under no source prefix.
     pub fn map(&self, path: &str) -> Option<String> {
-        let (pair, relative) = self.split(path)?;
+        let file = LocationRef::parse(path)?;
+        let (pair, relative) = self.split_location(&file)?;
         // The text of the local root is empty, so that target needs its slash in any case.
         if relative.is_empty() && !pair.target_text.is_empty() {
             return Some(pair.target_text.clone());
         }
-        Some([&pair.target_text, "/", &relative].concat())
+        Some([&pair.target_text, "/", relative].concat())
     }
 }
 

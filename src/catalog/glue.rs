@@ -2,8 +2,9 @@
 //!
 //! A commit is an `UpdateTable` call that is conditional on the entry's `VersionId`.
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
-use backon::Retryable;
 use reqwest::StatusCode;
 use serde_json::{Value, json};
 
@@ -20,9 +21,9 @@ use crate::common::text::shorten;
 use crate::common::{Error, ErrorKind};
 use crate::iceberg::table::IcebergTable;
 use crate::storage::aws::{self, Signer};
+use crate::storage::retry::{RetryPolicy, Server, Trouble, retry_after};
 use crate::storage::{Stores, http};
 
-const RETRIES: usize = 6;
 const MAX_QUOTED_LENGTH: usize = 500;
 
 /// The fields of a `Table` that `UpdateTable` accepts. It refuses any other field, and clears each
@@ -49,6 +50,7 @@ pub struct GlueCatalog {
     client: reqwest::Client,
     endpoint: url::Url,
     signer: Signer,
+    policy: RetryPolicy,
     /// The id of the account that owns the catalog, if it is not the caller's.
     account: Option<String>,
     skips_archive: bool,
@@ -95,6 +97,7 @@ struct CallError {
     /// The IAM action and the resource, which a user needs in order to correct a policy.
     call: String,
     cause: Explanation,
+    trouble: Option<Trouble>,
 }
 
 impl From<CallError> for Error {
@@ -129,14 +132,21 @@ fn named_items(list: &Value) -> impl Iterator<Item = (&str, &Value)> {
     items.filter_map(|item| Some((item["Name"].as_str()?, item)))
 }
 
+/// Sets `glue.region` from the spec, and makes it the region of S3 unless a property gives that.
+pub fn with_regions(spec: &api::GlueCatalog, properties: &Properties) -> Properties {
+    let mut regions = BTreeMap::new();
+    if let Some(region) = spec.region.as_deref().or(properties.get("glue.region")) {
+        regions.insert("glue.region".to_owned(), region.to_owned());
+        let s3_names = ["s3.region", "client.region", "client.assume-role.region"];
+        if properties.first(&s3_names).is_none() {
+            regions.insert("s3.region".to_owned(), region.to_owned());
+        }
+    }
+    properties.with_defaults_and_overrides(BTreeMap::new(), regions)
+}
+
 impl GlueCatalog {
-    pub fn new(spec: &api::GlueCatalog, properties: &Properties) -> Result<Self, Error> {
-        let overrides = spec
-            .region
-            .iter()
-            .map(|region| ("glue.region".to_owned(), region.clone()));
-        let properties =
-            &properties.with_defaults_and_overrides(Default::default(), overrides.collect());
+    pub fn new(properties: &Properties) -> Result<Self, Error> {
         let region = aws::region(properties, "glue")?;
         Ok(Self {
             client: http::client(properties)?,
@@ -146,6 +156,7 @@ impl GlueCatalog {
                 service: "glue".to_owned(),
                 region,
             },
+            policy: RetryPolicy::new(Server::new("Glue"), properties)?,
             account: properties.get("glue.id").map(str::to_owned),
             skips_archive: properties
                 .parsed("glue.skip-archive", "true or false")?
@@ -160,10 +171,11 @@ impl GlueCatalog {
         resource: &str,
         mut input: Value,
     ) -> Result<Value, CallError> {
-        let call_error = |kind, cause: Explanation| CallError {
+        let call_error = |kind, trouble, cause: Explanation| CallError {
             kind,
             call: format!("glue:{action} on {resource}"),
             cause,
+            trouble,
         };
         let transport_error = |error: reqwest::Error| {
             let kind = if error.is_connect() {
@@ -171,7 +183,11 @@ impl GlueCatalog {
             } else {
                 CallErrorKind::Inconclusive
             };
-            call_error(kind, http::describe(&error).into())
+            call_error(
+                kind,
+                Some(Trouble::of_network_error(&error)),
+                http::describe(&error).into(),
+            )
         };
         if let Some(account) = &self.account {
             input["CatalogId"] = account.as_str().into();
@@ -187,7 +203,7 @@ impl GlueCatalog {
         self.signer
             .sign(&mut request)
             .await
-            .map_err(|error| call_error(CallErrorKind::Denied, error.into()))?;
+            .map_err(|error| call_error(CallErrorKind::Denied, None, error.into()))?;
         let response = self
             .client
             .execute(request)
@@ -199,6 +215,8 @@ impl GlueCatalog {
             .and_then(|value| value.to_str().ok())
             .map(str::to_owned);
         let status = response.status();
+        let requested_wait = retry_after(response.headers());
+        let status_trouble = Trouble::of_response(status, response.headers());
         let body = response.bytes().await.map_err(transport_error)?;
         let output = if body.is_empty() {
             json!({})
@@ -216,8 +234,15 @@ impl GlueCatalog {
             .and_then(|name| name.split(':').next()?.rsplit('#').next())
             .unwrap_or_default();
         let message = self.error_message(&output);
+        let kind = CallErrorKind::of_response(status, exception);
+        let trouble = match kind {
+            CallErrorKind::Throttled => Some(Trouble::Throttled(requested_wait)),
+            CallErrorKind::Inconclusive => status_trouble.or(Some(Trouble::Fault)),
+            _ => None,
+        };
         Err(call_error(
-            CallErrorKind::of_response(status, exception),
+            kind,
+            trouble,
             format!("HTTP {}, {exception}: {message}", status.as_u16()).into(),
         ))
     }
@@ -236,18 +261,12 @@ impl GlueCatalog {
     /// Makes an idempotent call, and retries it after errors that may be transient.
     async fn call(&self, action: &str, resource: &str, input: Value) -> Result<Value, CallError> {
         let call_once = || self.call_once(action, resource, input.clone());
-        call_once
-            .retry(http::backoff(RETRIES))
-            .when(|error| {
-                matches!(
-                    error.kind,
-                    CallErrorKind::Throttled | CallErrorKind::NotSent | CallErrorKind::Inconclusive
-                )
-            })
-            .await
+        let trouble_of = |result: &Result<Value, CallError>| result.as_ref().err()?.trouble;
+        self.policy.run(call_once, trouble_of).await
     }
 
-    /// Makes a conditional call that commits, and repeats it only while Glue throttles it.
+    /// Makes a conditional call that commits, and repeats it only while Glue throttles it or
+    /// cannot be reached.
     ///
     /// Throttling says nothing about an earlier copy of the request that a proxy may have
     /// delivered, so it is no reason to plan the commit again. The same request is repeated
@@ -256,11 +275,16 @@ impl GlueCatalog {
         let resource = table.to_string();
         let call_once = || self.call_once(action, &resource, input.clone());
         let mut was_throttled = false;
-        let result = call_once
-            .retry(http::backoff(RETRIES))
-            .when(|error| error.kind == CallErrorKind::Throttled)
-            .notify(|_, _| was_throttled = true)
-            .await;
+        let trouble_of = |result: &Result<Value, CallError>| {
+            let error = result.as_ref().err()?;
+            was_throttled |= error.kind == CallErrorKind::Throttled;
+            let had_no_effect = matches!(
+                error.kind,
+                CallErrorKind::Throttled | CallErrorKind::NotSent
+            );
+            error.trouble.filter(|_| had_no_effect)
+        };
+        let result = self.policy.run(call_once, trouble_of).await;
         let Err(error) = result else {
             return CatalogResponse::Accepted;
         };

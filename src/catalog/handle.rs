@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::request::{CommitApi, Protocol};
+use super::request::{CommitApi, LockingCatalog, Protocol};
 use super::{Connection, delta_table_needs_location, filesystem};
 use crate::api::{TableFormat, TableSpec};
 use crate::common::identifier::Identifier;
@@ -11,6 +11,7 @@ use crate::common::{Error, ErrorKind};
 use crate::delta::table::DeltaTable;
 use crate::iceberg::metadata::is_metadata_file;
 use crate::iceberg::table::IcebergTable;
+use crate::storage::StoreLeases;
 
 /// Names a table of a [`Connection`]. It holds no metadata: each task loads the table afresh.
 #[derive(Clone)]
@@ -23,6 +24,8 @@ pub struct TableHandle {
     pub(crate) is_replica: bool,
     /// The spec that named the table. For a replica it is empty.
     pub(crate) spec: Arc<TableSpec>,
+    /// Keeps the vended credentials of the loaded table in use while the handle exists.
+    pub(crate) store_leases: StoreLeases,
 }
 
 /// Where a table is loaded from.
@@ -59,6 +62,7 @@ impl Connection {
             format,
             is_replica: true,
             spec: Arc::default(),
+            store_leases: StoreLeases::default(),
         }
     }
 }
@@ -99,7 +103,11 @@ impl TableHandle {
     pub(crate) async fn load_iceberg(&self) -> Result<IcebergTable, Error> {
         let stores = self.connection.stores();
         match &self.source {
-            Source::Catalog(identifier) => self.connection.0.catalog.load(identifier, stores).await,
+            Source::Catalog(identifier) => {
+                let table = self.connection.0.catalog.load(identifier, stores).await?;
+                self.store_leases.extend(&table.store_leases);
+                Ok(table)
+            }
             Source::Storage(file) if is_metadata_file(file.name()) => {
                 let mut table = IcebergTable::read(file.clone(), stores).await?;
                 table.is_current = false;
@@ -146,6 +154,15 @@ impl TableHandle {
             identifier: self.identifier()?,
             api: self.connection.0.catalog.commit_api()?,
         })
+    }
+
+    /// Returns the table's name and its catalog's locks, if the catalog has any.
+    pub(crate) fn locks(&self) -> Option<(&Identifier, &dyn LockingCatalog)> {
+        let entry = self.catalog_entry()?;
+        match entry.api {
+            CommitApi::Pointer { locks, .. } => Some((entry.identifier, locks?)),
+            CommitApi::Update(_) => None,
+        }
     }
 
     pub(crate) fn protocol(&self) -> Protocol {

@@ -180,9 +180,13 @@ impl Connection {
 
     fn open(spec: &CatalogSpec, properties: Properties) -> Result<Self, Error> {
         check_properties(spec, &properties)?;
+        let properties = match &spec.glue {
+            Some(glue) => glue::with_regions(glue, &properties),
+            None => properties,
+        };
         let mut database_file = None;
-        let catalog: Box<dyn Catalog> = if let Some(glue) = &spec.glue {
-            Box::new(glue::GlueCatalog::new(glue, &properties)?)
+        let catalog: Box<dyn Catalog> = if spec.glue.is_some() {
+            Box::new(glue::GlueCatalog::new(&properties)?)
         } else if let Some(hive) = &spec.hive {
             Box::new(hive::HiveCatalog::new(hive, &properties)?)
         } else if let Some(rest) = &spec.rest {
@@ -292,6 +296,7 @@ impl Connection {
             format: spec.format,
             is_replica: false,
             spec: Arc::new(spec.clone()),
+            store_leases: Default::default(),
         })
     }
 

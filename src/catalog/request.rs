@@ -57,19 +57,46 @@ pub trait LockingCatalog: Send + Sync {
     /// Takes the table's lock, moves the pointer from `base` to `file`, and releases the lock.
     ///
     /// The caller must not drop the future, because the lock would then block the table's other
-    /// writers. The method watches `stop` itself.
+    /// writers. The method watches `stop` itself. The lock carries `marker`, which identifies the
+    /// attempt.
     async fn swap_under_lock(
         &self,
         table: &Identifier,
         base: &str,
         file: &str,
+        marker: &str,
         stop: &CancellationToken,
     ) -> CatalogResponse;
+
+    /// Releases the lock of the attempt with this `marker`, if it still exists. The attempt's swap
+    /// must have landed.
+    async fn release_lock_of(&self, table: &Identifier, marker: &str) -> Result<(), Error>;
+
+    /// Finds the locks that dead workers have left on the table, and releases those under which no
+    /// swap can still be under way. A dry run releases none.
+    async fn release_abandoned_locks(
+        &self,
+        table: &Identifier,
+        dry_run: bool,
+    ) -> Result<AbandonedLocks, Error>;
+}
+
+/// The locks that dead workers have left on a table.
+#[derive(Default)]
+pub struct AbandonedLocks {
+    pub released: usize,
+    /// A sentence about each lock that is too recent to be released.
+    pub remaining: Vec<String>,
 }
 
 /// A catalog that applies updates to the metadata itself, as the Iceberg REST protocol defines.
 #[async_trait]
 pub trait UpdateCatalog: Send + Sync {
+    /// Fails if the server has said that it takes no request of this kind.
+    async fn check_supports(&self, _request: UpdateRequest) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// Sends `body`, which holds the requirements and the updates.
     async fn update(
         &self,
@@ -85,6 +112,13 @@ pub trait UpdateCatalog: Send + Sync {
         file: &str,
         seed: &IdempotencySeed,
     ) -> CatalogResponse;
+}
+
+/// The two requests of an [`UpdateCatalog`].
+#[derive(Clone, Copy)]
+pub enum UpdateRequest {
+    Update,
+    Register,
 }
 
 /// The input of a request's idempotency key. It is the same in every run that sends the request.

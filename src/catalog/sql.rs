@@ -1,6 +1,7 @@
 //! The SQL catalog: the table `iceberg_tables` of Java's JdbcCatalog and PyIceberg's SqlCatalog.
 
 use std::borrow::Cow;
+use std::io;
 use std::path::Path;
 use std::time::Duration;
 
@@ -20,6 +21,7 @@ use crate::api::validate::Database;
 use crate::common::identifier::Identifier;
 use crate::common::{Error, ErrorKind};
 use crate::iceberg::table::IcebergTable;
+use crate::storage::retry::{RetryPolicy, Server, Trouble};
 use crate::storage::{Stores, http};
 
 /// This selects `*` because the first version of the schema has no column `iceberg_type`.
@@ -46,6 +48,9 @@ const CREATE_CATALOG: &str = "CREATE TABLE IF NOT EXISTS iceberg_tables \
 const FIND_IN_SQLITE_SCHEMA: &str = "SELECT 1 FROM sqlite_master WHERE name = 'iceberg_tables'";
 const CATALOG_NAMES: &str = "SELECT DISTINCT catalog_name FROM iceberg_tables ORDER BY 1 LIMIT 10";
 
+/// The classes of errors with which PostgreSQL reports a broken connection or a restart.
+const POSTGRES_UNAVAILABLE: [&str; 2] = ["08", "57P0"];
+const POSTGRES_TOO_MANY_CONNECTIONS: &str = "53300";
 const POSTGRES_READ_ONLY_TRANSACTION: &str = "25006";
 const POSTGRES_INVALID_AUTHORIZATION: &str = "28000";
 const POSTGRES_INVALID_PASSWORD: &str = "28P01";
@@ -58,6 +63,7 @@ const SQLITE_READ_ONLY: &str = "8";
 
 const MAX_CONNECTIONS: u32 = 2;
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(10);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// The parameters of a PostgreSQL URL that the driver understands as they are.
 const DRIVER_PARAMETERS: [&str; 11] = [
@@ -89,8 +95,28 @@ macro_rules! on_pool {
     };
 }
 
+/// Runs an idempotent query on a connection of the catalog, with a deadline and with retries.
+macro_rules! query {
+    ($catalog:expr, |$connection:ident| $body:expr) => {{
+        let attempt = || async {
+            on_pool!(&$catalog.pool, |pool| {
+                let mut pooled = pool.acquire().await?;
+                let $connection = &mut *pooled;
+                let result = within(QUERY_TIMEOUT, async { $body }).await;
+                if matches!(result, Err(sqlx::Error::Io(_))) {
+                    // The pool would wait for ever for such a connection to become idle.
+                    drop(pooled.detach());
+                }
+                result
+            })
+        };
+        $catalog.policy.run(attempt, trouble_of).await
+    }};
+}
+
 pub struct SqlCatalog {
     pool: Pool,
+    policy: RetryPolicy,
     name: String,
     /// The database's address for messages. It contains no credentials.
     address: String,
@@ -110,6 +136,34 @@ fn is_table(iceberg_type: Option<String>) -> bool {
 
 fn error_code(error: &sqlx::Error) -> Option<String> {
     error.as_database_error()?.code().map(Cow::into_owned)
+}
+
+fn trouble_of<T>(result: &Result<T, sqlx::Error>) -> Option<Trouble> {
+    match result.as_ref().err()? {
+        sqlx::Error::Io(error) if error.kind() == io::ErrorKind::TimedOut => {
+            Some(Trouble::Unavailable)
+        }
+        sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut => Some(Trouble::Unreachable),
+        error => {
+            let code = error_code(error)?;
+            let is_busy = code == SQLITE_BUSY || code == POSTGRES_TOO_MANY_CONNECTIONS;
+            let is_down = POSTGRES_UNAVAILABLE
+                .iter()
+                .any(|class| code.starts_with(class));
+            (is_busy || is_down).then_some(Trouble::Unavailable)
+        }
+    }
+}
+
+/// Fails if a call to a database takes longer than `limit`. The driver has no such setting.
+pub async fn within<T>(
+    limit: Duration,
+    call: impl Future<Output = Result<T, sqlx::Error>>,
+) -> Result<T, sqlx::Error> {
+    tokio::time::timeout(limit, call).await.unwrap_or_else(|_| {
+        let message = format!("no response came within {} seconds", limit.as_secs());
+        Err(io::Error::new(io::ErrorKind::TimedOut, message).into())
+    })
 }
 
 pub fn pool_options<D: sqlx::Database>() -> PoolOptions<D> {
@@ -173,11 +227,13 @@ impl SqlCatalog {
         properties: &Properties,
     ) -> Result<Self, Error> {
         let name = name.unwrap_or("default").to_owned();
+        let policy = RetryPolicy::new(Server::new("the catalog's database"), properties)?;
         match database {
             Database::Sqlite(file) => {
                 let options = SqliteConnectOptions::new().filename(file.path());
                 Ok(Self {
                     name,
+                    policy,
                     address: file.path().to_owned(),
                     pool: Pool::Sqlite(pool_options().connect_lazy_with(options)),
                 })
@@ -186,6 +242,7 @@ impl SqlCatalog {
                 let options = postgres_options(url, properties, "spec.sql.uri", "jdbc")?;
                 Ok(Self {
                     name,
+                    policy,
                     address: format!("{}:{}", options.get_host(), options.get_port()),
                     pool: Pool::Postgres(pool_options().connect_lazy_with(options)),
                 })
@@ -225,17 +282,19 @@ impl SqlCatalog {
     }
 
     async fn catalog_names(&self) -> Result<Vec<String>, Error> {
-        let names = on_pool!(&self.pool, |pool| {
-            sqlx::query_scalar(CATALOG_NAMES).fetch_all(pool).await
+        let names = query!(self, |connection| {
+            sqlx::query_scalar(CATALOG_NAMES)
+                .fetch_all(connection)
+                .await
         });
         names.map_err(|error| self.read_error(error))
     }
 
     async fn all_tables(&self) -> Result<NamespaceContents, sqlx::Error> {
-        let mut contents = NamespaceContents::default();
-        on_pool!(&self.pool, |pool| {
+        query!(self, |connection| {
+            let mut contents = NamespaceContents::default();
             let query = sqlx::query(ALL_TABLES).bind(&self.name);
-            for row in query.fetch_all(pool).await? {
+            for row in query.fetch_all(connection).await? {
                 let namespace: String = row.try_get("table_namespace")?;
                 let name: String = row.try_get("table_name")?;
                 if is_table(row.try_get("iceberg_type").unwrap_or(None)) {
@@ -244,18 +303,18 @@ impl SqlCatalog {
                     contents.tables.push((levels, TableFormat::Iceberg));
                 }
             }
-        });
-        Ok(contents)
+            Ok(contents)
+        })
     }
 
     /// Returns `None` if there is no such table.
     async fn find_row(&self, table: &Identifier) -> Result<Option<TableRow>, sqlx::Error> {
-        on_pool!(&self.pool, |pool| {
+        query!(self, |connection| {
             let query = sqlx::query(FIND_TABLE)
                 .bind(&self.name)
                 .bind(table.namespace.join("."))
                 .bind(&table.name);
-            let Some(row) = query.fetch_optional(pool).await? else {
+            let Some(row) = query.fetch_optional(connection).await? else {
                 return Ok(None);
             };
             let metadata_location = row.try_get("metadata_location")?;
@@ -265,18 +324,9 @@ impl SqlCatalog {
     }
 
     async fn commit(&self, table: &Identifier, statement: Statement<'_>) -> CatalogResponse {
-        let execution = self.execute(table, statement);
-        let response = tokio::time::timeout(http::READ_TIMEOUT, execution).await;
-        response.unwrap_or_else(|_| {
-            let explanation = format!("the database at {} did not respond", self.address);
-            CatalogResponse::Inconclusive(explanation.into())
-        })
-    }
-
-    async fn execute(&self, table: &Identifier, statement: Statement<'_>) -> CatalogResponse {
         let changed_rows = on_pool!(&self.pool, |pool| {
             // Without a connection, the statement certainly has not been sent.
-            let mut connection = match pool.acquire().await {
+            let mut connection = match self.policy.run(|| pool.acquire(), trouble_of).await {
                 Ok(connection) => connection,
                 Err(error) => return CatalogResponse::not_sent(self.read_error(error)),
             };
@@ -284,7 +334,7 @@ impl SqlCatalog {
                 Statement::Swap { base, file } => sqlx::query(SWAP).bind(file).bind(base),
                 Statement::Register { file } => {
                     let probe = sqlx::query(PROBE_TYPE_COLUMN).execute(&mut *connection);
-                    if probe.await.is_ok() {
+                    if within(QUERY_TIMEOUT, probe).await.is_ok() {
                         sqlx::query(REGISTER).bind(file)
                     } else {
                         sqlx::query(REGISTER_WITHOUT_TYPE).bind(file)
@@ -295,7 +345,10 @@ impl SqlCatalog {
                 .bind(&self.name)
                 .bind(table.namespace.join("."))
                 .bind(&table.name);
-            let result = query.execute(&mut *connection).await;
+            let result = within(http::READ_TIMEOUT, query.execute(&mut *connection)).await;
+            if matches!(result, Err(sqlx::Error::Io(_))) {
+                drop(connection.detach());
+            }
             result.map(|done| done.rows_affected())
         });
         match changed_rows {
@@ -382,7 +435,10 @@ impl Catalog for SqlCatalog {
                 let result = sqlx::query(CREATE_CATALOG).execute(&creating_pool).await;
                 result.is_ok()
             }
-            Pool::Postgres(pool) => sqlx::query(CREATE_CATALOG).execute(pool).await.is_ok(),
+            Pool::Postgres(pool) => {
+                let creation = sqlx::query(CREATE_CATALOG).execute(pool);
+                within(QUERY_TIMEOUT, creation).await.is_ok()
+            }
         };
         // If two clients create the table at once, one of them may fail although the table exists.
         let is_readable = self.catalog_names().await.is_ok();
@@ -407,7 +463,7 @@ impl Catalog for SqlCatalog {
                 row.is_ok_and(|row| row.is_none())
             }
             Pool::Postgres(pool) => {
-                let result = sqlx::query(CATALOG_NAMES).execute(pool).await;
+                let result = within(QUERY_TIMEOUT, sqlx::query(CATALOG_NAMES).execute(pool)).await;
                 let code = result.err().and_then(|error| error_code(&error));
                 code.as_deref() == Some(POSTGRES_UNDEFINED_TABLE)
             }

@@ -9,6 +9,7 @@ use crate::api::discovery::{DeclaredTables, ListedTable, PropertyLabels};
 use crate::api::{Catalog, Table, TableSpec};
 use crate::catalog::Connection;
 use crate::catalog::listing::Listing;
+use crate::storage::metadata_memory::for_one_table;
 use crate::worker::survey::{inspect, read_labels};
 
 const CONCURRENT_LOADS: usize = 16;
@@ -140,6 +141,7 @@ async fn undeclared_tables(
     };
     stream::iter(listed)
         .map(&if_undeclared)
+        .map(for_one_table)
         .buffered(CONCURRENT_LOADS)
         .flat_map(stream::iter)
         .collect()

@@ -11,6 +11,7 @@ use super::manifests::{Manifests, ObjectKey};
 use crate::api::other_policies::constrains;
 use crate::api::selection::Selection;
 use crate::api::{Policy, TableStatus};
+use crate::storage::metadata_memory::for_one_table;
 use crate::worker::survey::inspect;
 
 const CONCURRENT_LOADS: usize = 16;
@@ -30,7 +31,9 @@ pub async fn identify_tables(manifests: &mut Manifests) {
             loads.push(async move { (key, inspect(&connection, &spec).await) });
         }
     }
-    let mut loaded = stream::iter(loads).buffer_unordered(CONCURRENT_LOADS);
+    let mut loaded = stream::iter(loads)
+        .map(for_one_table)
+        .buffer_unordered(CONCURRENT_LOADS);
     while let Some((key, facts)) = loaded.next().await {
         if let (Some(table), Ok(facts)) = (manifests.tables.get_mut(&key), facts) {
             table.object.status = Some(TableStatus {

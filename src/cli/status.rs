@@ -16,6 +16,7 @@ use crate::api::namespace_policies::NamespacePolicies;
 use crate::api::{ReplicaTarget, Table, TableStatus};
 use crate::catalog::Connection;
 use crate::common::terminal::escape;
+use crate::storage::metadata_memory::for_one_table;
 use crate::tasks::HealthMeter;
 use crate::worker::status::read_status;
 
@@ -51,7 +52,11 @@ pub async fn status(arguments: &StatusArguments) -> Result<(), CommandError> {
             ..table
         }
     });
-    let tables: Vec<Table> = read.buffered(CONCURRENT_TABLES).collect().await;
+    let tables: Vec<Table> = read
+        .map(for_one_table)
+        .buffered(CONCURRENT_TABLES)
+        .collect()
+        .await;
     print(&output::list(&tables, arguments.output, render_table)?)?;
     listing.check()
 }

@@ -2,14 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use bytes::Bytes;
+
 use super::Committer;
-use super::destination::check_writers_are_conditional;
+use super::destination::{check_conditional_writes, check_writers_are_conditional};
 use super::iceberg::Proposal;
 use super::intent::{Intent, IntentStore};
 use super::protocol::{AddedSnapshot, DeltaCommit, Evidence, NewRequest, Request, ResendRule};
 use super::status::retry_status_check;
 use crate::api::commit::{CommitState, CommitUpdate};
 use crate::catalog::request::{CatalogResponse, Explanation};
+use crate::common::location::Location;
 use crate::common::{Error, ErrorKind, safeguard};
 use crate::table::TableIdentity;
 
@@ -31,6 +34,22 @@ impl<'a> Commit<'a> {
             Self::Delta(commit) => commit.properties,
         }
     }
+
+    /// Returns the file of the version that the commit is planned on.
+    pub(super) fn base_file(&self) -> Option<String> {
+        match self {
+            Self::Iceberg { proposal, .. } => proposal.base().map(|base| base.pointer.clone()),
+            Self::Delta(commit) => commit.base_file(),
+        }
+    }
+}
+
+/// Whether other writers are known to be committing to the table.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Contention {
+    Unknown,
+    /// Attempts have lost to at least two commits of other writers.
+    Busy,
 }
 
 /// How an attempt to commit ended.
@@ -53,29 +72,35 @@ impl Committer<'_> {
     ///
     /// An `Err` means that the request could not be built or its intent could not be stored. This
     /// run has then sent nothing.
-    pub async fn attempt(&self, commit: Commit<'_>) -> Result<CommitOutcome, Error> {
+    pub async fn attempt(
+        &self,
+        commit: Commit<'_>,
+        contention: Contention,
+    ) -> Result<CommitOutcome, Error> {
         let properties = commit.table_properties();
-        match commit {
+        let base = commit.base_file();
+        let directory = match &commit {
+            Commit::Iceberg { .. } if self.table.catalog_entry().is_some() => None,
+            Commit::Iceberg { proposal, .. } => Some(proposal.subject().location.clone()),
+            Commit::Delta(commit) => Some(commit.table.location.clone()),
+        };
+        let (store, mut intent, mut request) = match commit {
             Commit::Iceberg {
                 proposal,
                 resend_rule,
             } => {
                 let (store, mut intent) = self.begin_attempt(&proposal.subject().identity());
-                intent.base = proposal.base().map(|base| base.pointer.clone());
                 intent.table_uuid = proposal.lasting_uuid().cloned();
                 intent.snapshot = proposal.new_snapshot().map(AddedSnapshot::of);
                 let staged = store.state.staged_file(&intent.id, intent.attempt);
                 let marker = intent.marker();
                 let request =
                     proposal.build_request(self.table, resend_rule, &marker, &staged, self.stop);
-                let request = self.unless_stopped(request).await?;
-                self.store_intent_and_send(&store, intent, request, properties)
-                    .await
+                (store, intent, self.unless_stopped(request).await?)
             }
             Commit::Delta(commit) => {
                 check_writers_are_conditional(self.table, &commit.table.location)?;
                 let (store, mut intent) = self.begin_attempt(commit.table);
-                intent.base = commit.base_file();
                 // A replica's id changes when it receives a commit that replaced the source.
                 if !self.table.is_replica {
                     intent.table_uuid = commit.table.uuid.clone();
@@ -85,12 +110,38 @@ impl Committer<'_> {
                     store.state.staged_file(&intent.id, intent.attempt),
                     store.state.staged_checkpoint(&intent.id, intent.attempt),
                     self.stop,
-                );
-                let request = self.unless_stopped(request).await?;
-                self.store_intent_and_send(&store, intent, request, properties)
-                    .await
+                )?;
+                (store, intent, request)
             }
+        };
+        intent.base = base;
+        // Each round trip before the request gives another writer time to commit first. So beside
+        // a busy writer, the files are written together with the intent. A crash can then leave an
+        // intent that cannot be sent again, which that writer's next commit settles.
+        let is_urgent = contention == Contention::Busy && !self.table.is_replica;
+        let mut files = Vec::new();
+        if !is_urgent {
+            files = std::mem::take(&mut request.files);
         }
+        let prepare = async {
+            let stores = self.table.connection.stores();
+            check_conditional_writes(stores, &store.state, directory.as_ref()).await?;
+            self.write_files(files).await
+        };
+        self.unless_stopped(prepare).await?;
+        self.store_intent_and_send(&store, intent, request, is_urgent, properties)
+            .await
+    }
+
+    async fn write_files(&self, files: Vec<(Location, Bytes)>) -> Result<(), Error> {
+        for (file, content) in files {
+            self.table
+                .connection
+                .stores()
+                .write(&file, &content)
+                .await?;
+        }
+        Ok(())
     }
 
     /// Numbers the next attempt on `table`, and returns its intent and the store for that.
@@ -112,14 +163,26 @@ impl Committer<'_> {
         store: &IntentStore<'_>,
         mut intent: Intent,
         new_request: NewRequest<'_>,
+        is_urgent: bool,
         properties: &BTreeMap<String, String>,
     ) -> Result<CommitOutcome, Error> {
-        let NewRequest { request, send } = new_request;
+        let NewRequest {
+            request,
+            files,
+            send,
+        } = new_request;
         intent.request = Some(request.clone());
         // The commit counts as open from here on. Even a write that fails may store the intent, and
         // `resolveCommits` sends the request of any intent that it finds.
         self.ledger.record(&intent.id, CommitState::Open);
-        let is_stored = match store.create(&intent).await {
+        let stored = if is_urgent {
+            let (stored, written) =
+                futures::join!(store.create_quickly(&intent), self.write_files(files));
+            stored.and_then(|is_stored| written.map(|()| is_stored))
+        } else {
+            store.create(&intent).await
+        };
+        let is_stored = match stored {
             Ok(is_stored) => is_stored,
             Err(error) => {
                 self.withdraw_after_failed_write(store, &mut intent).await;

@@ -5,6 +5,8 @@ use crate::common::location::{Location, StoreId};
 use crate::common::{Error, ErrorKind};
 use crate::iceberg::metadata::METADATA_PATH;
 use crate::iceberg::table::IcebergTable;
+use crate::state::StateLocation;
+use crate::storage::{Stores, write_error};
 
 /// Returns the directory to which a commit writes the metadata file that follows `version`.
 ///
@@ -44,4 +46,40 @@ pub fn check_writers_are_conditional(
         ),
     )
     .with_hint("If every writer uses put-if-absent, set conditionalWriters: true on the Catalog."))
+}
+
+/// Fails if a store that the commit relies on ignores put-if-absent. Without it, no fence can stop
+/// a run, and a table without a catalog cannot order its commits.
+///
+/// `directory` is that of a table that commits by creating the file of its next version.
+pub async fn check_conditional_writes(
+    stores: &Stores,
+    state: &StateLocation,
+    directory: Option<&Location>,
+) -> Result<(), Error> {
+    let state_store = stores.store_for(state.root()).await?;
+    let mut states = vec![state.clone()];
+    if let Some(directory) = directory
+        && stores.store_for(directory).await?.server() != state_store.server()
+    {
+        states.push(StateLocation::in_table_directory(directory));
+    }
+    for state in states {
+        let probe = state.conditional_write_probe();
+        let store = stores.store_for(&probe).await?;
+        let is_honored = store.honors_conditional_writes(&probe).await;
+        if is_honored.map_err(|error| write_error(&probe, &error))? {
+            continue;
+        }
+        let message = format!(
+            "The store of {} ignores If-None-Match, so a commit could overwrite another.",
+            state.root()
+        );
+        let remedy = match directory {
+            Some(_) => "Upgrade the server.",
+            None => "Upgrade the server, or set the Catalog's stateLocation to another store.",
+        };
+        return Err(Error::new(ErrorKind::UnsafeCommit, message).with_hint(remedy));
+    }
+    Ok(())
 }

@@ -11,7 +11,7 @@ use super::protocol::{
     RestUpdate,
 };
 use crate::catalog::TableHandle;
-use crate::catalog::request::{CommitApi, Protocol};
+use crate::catalog::request::{CommitApi, UpdateRequest};
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind, host};
 use crate::iceberg::change::{COMMIT_MARKER, Change, NewSnapshot, append_to_metadata_log};
@@ -20,7 +20,6 @@ use crate::iceberg::raw_object::RawObject;
 use crate::iceberg::table::IcebergTable;
 use crate::iceberg::version::Version;
 use crate::iceberg::{FormatError, updates};
-use crate::storage::Stores;
 
 const COMPRESSION_CODEC: &str = "write.metadata.compression-codec";
 
@@ -77,19 +76,25 @@ impl<'a> Proposal<'a> {
         after.filter(|_| before == after)
     }
 
-    /// Fails if the table is in a REST catalog, and the change cannot be expressed as REST updates.
-    pub fn check_can_be_sent(self, table: &TableHandle) -> Result<(), Error> {
-        if table.protocol() == Protocol::Update
-            && let Self::Publish {
-                base: Some(base),
-                next,
-                ..
-            } = self
+    /// Fails if the table is in a REST catalog that does not take this commit, or if the change
+    /// cannot be expressed as REST updates.
+    pub async fn check_can_be_sent(self, table: &TableHandle) -> Result<(), Error> {
+        let Some(CommitApi::Update(catalog)) = table.catalog_entry().map(|entry| entry.api) else {
+            return Ok(());
+        };
+        if self.base().is_none() {
+            return catalog.check_supports(UpdateRequest::Register).await;
+        }
+        if let Self::Publish {
+            base: Some(base),
+            next,
+            ..
+        } = self
         {
             // The request is discarded, so its marker does not matter.
             rest_updates_between(table, base, next, "unsent")?;
         }
-        Ok(())
+        catalog.check_supports(UpdateRequest::Update).await
     }
 
     /// Returns the location of the new metadata file, for the case that Lakewarden writes it.
@@ -138,10 +143,9 @@ impl<'a> Proposal<'a> {
         self.base().map(|base| base.metadata_location.name())
     }
 
-    /// Chooses the commit protocol, writes the file that it needs, and builds its request.
+    /// Chooses the commit protocol, and builds its request and the file that it needs.
     ///
-    /// No reader sees that file until the request lands. `marker` identifies the attempt, and
-    /// `staged` is where it may keep a copy of the file.
+    /// `marker` identifies the attempt, and `staged` is where it may keep a copy of the file.
     pub(super) async fn build_request<'t>(
         self,
         table: &'t TableHandle,
@@ -154,7 +158,7 @@ impl<'a> Proposal<'a> {
         let made_ms = host::utc_now().timestamp_millis();
         let Some(entry) = table.catalog_entry() else {
             let file = self.build_file(table, None).await?;
-            return NextVersion::new_request(file, staged, stores, stop).await;
+            return Ok(NextVersion::new_request(file, staged, stores, stop));
         };
         let name = entry.identifier;
         match (entry.api, self) {
@@ -165,10 +169,10 @@ impl<'a> Proposal<'a> {
                     CommitApi::Update(_) => Some(marker),
                     CommitApi::Pointer { .. } => None,
                 };
-                let file = write(self.build_file(table, marker).await?, stores).await?;
-                Ok(Registration::new_request(
-                    entry, file, made_ms, stores, stop,
-                ))
+                let file = self.build_file(table, marker).await?;
+                let pointer = file.location.to_string();
+                let request = Registration::new_request(entry, pointer, made_ms, stores, stop);
+                Ok(request.with_file(file.location, file.content))
             }
             (CommitApi::Update(catalog), Self::Change { base, change }) => {
                 let body = change.rest_request(&base.metadata, marker);
@@ -196,12 +200,17 @@ impl<'a> Proposal<'a> {
                     ..
                 },
             ) => {
-                let file = write(self.build_file(table, None).await?, stores).await?;
-                let pointer = base.pointer.clone();
-                match locks.filter(|locks| locks.requires_lock(&base.metadata.properties)) {
-                    Some(locks) => Ok(LockedSwap::new_request(locks, name, pointer, file, stop)),
-                    None => Ok(PointerSwap::new_request(catalog, name, pointer, file, stop)),
-                }
+                let file = self.build_file(table, None).await?;
+                let old = base.pointer.clone();
+                let new = file.location.to_string();
+                let request =
+                    match locks.filter(|locks| locks.requires_lock(&base.metadata.properties)) {
+                        Some(locks) => {
+                            LockedSwap::new_request(locks, name, old, new, marker.to_owned(), stop)
+                        }
+                        None => PointerSwap::new_request(catalog, name, old, new, stop),
+                    };
+                Ok(request.with_file(file.location, file.content))
             }
         }
     }
@@ -215,9 +224,7 @@ impl<'a> Proposal<'a> {
         let subject = self.subject();
         let (fields, earliest_ms) = match self {
             Self::Change { base, change } => {
-                let json = Version::read_for_table(base, table.connection.stores())
-                    .await?
-                    .json;
+                let json = base.json(table.connection.stores()).await?;
                 let fields = change.apply(&base.metadata_and_location(), &json);
                 let now_ms = host::utc_now().timestamp_millis();
                 // Java refuses metadata that is over a minute older than its last snapshot.
@@ -241,16 +248,10 @@ impl<'a> Proposal<'a> {
             .map_err(|error| error.in_file(&subject.metadata_location))?;
         Ok(MetadataFile {
             location,
-            content,
+            content: content.into(),
             updated_ms,
         })
     }
-}
-
-/// Writes a metadata file to its own location, and returns that location.
-async fn write(file: MetadataFile, stores: &Stores) -> Result<String, Error> {
-    stores.write(&file.location, &file.content).await?;
-    Ok(file.location.to_string())
 }
 
 fn encode_metadata(

@@ -158,6 +158,22 @@ impl<'a> IntentStore<'a> {
         }
     }
 
+    /// Does what [`Self::create`] does for an open intent, but writes its flag at the same time.
+    /// That is allowed only after the run's first attempt, as [`Self::read_flagged`] expects.
+    pub async fn create_quickly(&self, intent: &Intent) -> Result<bool, Error> {
+        let file = self.state.intent(&intent.id, intent.attempt);
+        let flag = self.state.unsettled_flag(&intent.id, intent.attempt);
+        let (is_stored, flagged) = futures::join!(
+            self.stores.write_if_absent(&file, record::encode(intent)?),
+            self.stores.write(&flag, b"")
+        );
+        // If a fence has taken the number, the next run finds it settled and removes the flag.
+        if !is_stored? {
+            return Ok(false);
+        }
+        flagged.map(|()| true)
+    }
+
     /// Stores a new intent, and flags it if it is unsettled.
     ///
     /// Returns false, and changes nothing, if another record already has its attempt number.
@@ -228,13 +244,18 @@ impl<'a> IntentStore<'a> {
     }
 
     /// Reads every intent that is flagged as unsettled.
+    ///
+    /// The flag of a later attempt can precede its intent. Nothing has been sent in that case.
     pub async fn read_flagged(&self) -> Result<Vec<Intent>, Error> {
         let mut intents = Vec::new();
         for flag in self.stores.children(&self.state.unsettled_flags()).await? {
             if let Some((id, attempt)) = parse_unsettled_flag(&flag.key)
                 && is_commit_id(id)
             {
-                intents.push(self.read(id, attempt).await?);
+                let file = self.state.intent(id, attempt);
+                if attempt == 1 || self.stores.exists(&file).await? {
+                    intents.push(self.read(id, attempt).await?);
+                }
             }
         }
         Ok(intents)

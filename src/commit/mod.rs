@@ -28,7 +28,7 @@ mod status;
 
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::attempt::{Commit, CommitOutcome};
+pub(crate) use self::attempt::{Commit, CommitOutcome, Contention};
 pub(crate) use self::destination::{check_writers_are_conditional, metadata_directory};
 pub(crate) use self::iceberg::Proposal;
 pub(crate) use self::intent::Intent;
@@ -87,6 +87,10 @@ impl Committer<'_> {
             && let Some(request) = &intent.request
         {
             request.protocol().after_landing(self.table).await;
+            if intent.id != self.ledger.id {
+                let context = intent.request_context(self.table);
+                request.protocol().release_lock(&context).await;
+            }
         }
     }
 }

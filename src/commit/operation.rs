@@ -8,15 +8,20 @@ use backon::{BackoffBuilder, ExponentialBackoff};
 use tokio::time::Instant;
 
 use super::Committer;
-use super::attempt::{Commit, CommitOutcome};
+use super::attempt::{Commit, CommitOutcome, Contention};
 use super::status::RetrySettings;
 use crate::common::{Error, ErrorKind, host};
 
+/// Java's defaults are 4 retries and a wait of up to a minute. Against a writer that commits
+/// steadily, each attempt has the same chance, so many quick attempts do better.
 const CONFLICT_RETRIES: RetrySettings = RetrySettings {
     prefix: "commit.retry",
-    default_retries: 4,
+    default_retries: 30,
     default_min_wait_ms: 100,
+    default_max_wait_ms: 1000,
 };
+/// After this many conflicts on the same version, the cause is not another writer.
+const MAX_CONFLICTS_ON_ONE_VERSION: usize = 5;
 
 /// A change to a table, which can be planned again on whatever other writers have committed.
 #[async_trait]
@@ -68,6 +73,9 @@ pub struct RetryLoop {
 struct Backoff {
     waits: ExponentialBackoff,
     first_conflict: Instant,
+    /// The version that the latest attempt was planned on, and how many conflicts it has had.
+    base_file: Option<String>,
+    conflicts_on_base: usize,
 }
 
 impl RetryLoop {
@@ -76,6 +84,8 @@ impl RetryLoop {
     /// Only a conflict is retried, because only then is it certain that the commit did not land and
     /// that another may. After an unknown outcome, a retry could apply the change twice.
     pub async fn run<O: Operation>(&mut self, operation: &mut O) -> Result<O::Base, Error> {
+        let mut contention = Contention::Unknown;
+        let mut lost_base = None;
         'load: loop {
             let base = operation.load_base().await?;
             loop {
@@ -86,12 +96,16 @@ impl RetryLoop {
                     Prepared::Replan => continue 'load,
                 };
                 let properties = commit.table_properties();
-                match committer.attempt(commit).await? {
-                    CommitOutcome::Committed => {}
+                let base_file = commit.base_file();
+                match committer.attempt(commit, contention).await? {
+                    CommitOutcome::Committed => contention = Contention::Unknown,
                     CommitOutcome::Conflict(explanation) => {
-                        let Some(wait) = self.next_wait(properties) else {
-                            return Err(retries_exhausted().with_source(explanation));
-                        };
+                        if lost_base.is_some() && lost_base != base_file {
+                            contention = Contention::Busy;
+                        }
+                        lost_base.clone_from(&base_file);
+                        let wait = self.next_wait(base_file, properties);
+                        let wait = wait.map_err(|error| error.with_source(explanation))?;
                         let sleep = tokio::time::sleep(wait);
                         committer.stop.run_until_cancelled(sleep).await;
                         continue 'load;
@@ -111,8 +125,12 @@ impl RetryLoop {
         }
     }
 
-    /// Returns `None` once the retries or their total time are used up.
-    fn next_wait(&mut self, properties: &BTreeMap<String, String>) -> Option<Duration> {
+    /// Records a conflict of an attempt on `base_file`. Fails once it is not to be retried.
+    fn next_wait(
+        &mut self,
+        base_file: Option<String>,
+        properties: &BTreeMap<String, String>,
+    ) -> Result<Duration, Error> {
         let backoff = self.backoff.get_or_insert_with(|| Backoff {
             waits: CONFLICT_RETRIES
                 .backoff(properties)
@@ -120,13 +138,29 @@ impl RetryLoop {
                 .with_jitter_seed(host::random())
                 .build(),
             first_conflict: Instant::now(),
+            base_file: None,
+            conflicts_on_base: 0,
         });
-        let wait = backoff.waits.next()?;
-        if backoff.first_conflict.elapsed() > CONFLICT_RETRIES.total_timeout(properties) {
-            return None;
+        if backoff.base_file != base_file {
+            backoff.base_file = base_file;
+            backoff.conflicts_on_base = 0;
         }
-        Some(wait)
+        backoff.conflicts_on_base += 1;
+        let is_late = backoff.first_conflict.elapsed() > CONFLICT_RETRIES.total_timeout(properties);
+        let is_refused = backoff.conflicts_on_base >= MAX_CONFLICTS_ON_ONE_VERSION;
+        match backoff.waits.next() {
+            Some(wait) if !is_late && !is_refused => Ok(wait),
+            _ if is_refused => Err(refused_without_other_writers()),
+            _ => Err(retries_exhausted()),
+        }
     }
+}
+
+/// Lakekeeper, for example, refuses some table properties with the status of a conflict.
+fn refused_without_other_writers() -> Error {
+    let message = "The catalog keeps refusing the commit as a conflict, although no other writer \
+                   has committed.";
+    Error::new(ErrorKind::CommitFailed, message).with_hint("Fix that, and run again.")
 }
 
 fn retries_exhausted() -> Error {

@@ -8,13 +8,14 @@ use std::time::Duration;
 use backon::{ExponentialBuilder, Retryable};
 use tokio::time::Instant;
 
-const DEFAULT_MAX_WAIT_MS: u32 = 60_000;
 const DEFAULT_TOTAL_TIMEOUT_MS: u64 = 1_800_000;
 
+/// These are the defaults of Java's library.
 const STATUS_CHECK_RETRIES: RetrySettings = RetrySettings {
     prefix: "commit.status-check",
     default_retries: 3,
     default_min_wait_ms: 1000,
+    default_max_wait_ms: 60_000,
 };
 
 /// The result of [`check_commit_status`] or [`check_commit_status_strict`].
@@ -30,11 +31,12 @@ pub enum CommitStatus {
     Unknown,
 }
 
-/// A group of table properties that configures retries. The defaults are those of Java's library.
+/// A group of table properties that configures retries.
 pub(super) struct RetrySettings {
     pub prefix: &'static str,
     pub default_retries: u32,
     pub default_min_wait_ms: u32,
+    pub default_max_wait_ms: u32,
 }
 
 impl RetrySettings {
@@ -48,8 +50,9 @@ impl RetrySettings {
     pub fn backoff(&self, properties: &BTreeMap<String, String>) -> ExponentialBuilder {
         let setting = |name, default: u32| self.get(properties, name).unwrap_or(default);
         let retries = setting("num-retries", self.default_retries);
-        let max_wait_ms = setting("max-wait-ms", DEFAULT_MAX_WAIT_MS);
-        let min_wait_ms = setting("min-wait-ms", self.default_min_wait_ms).min(max_wait_ms);
+        let min_wait_ms = setting("min-wait-ms", self.default_min_wait_ms);
+        let max_wait_ms = setting("max-wait-ms", self.default_max_wait_ms.max(min_wait_ms));
+        let min_wait_ms = min_wait_ms.min(max_wait_ms);
         ExponentialBuilder::new()
             .with_max_times(retries as usize)
             .with_min_delay(Duration::from_millis(min_wait_ms.into()))

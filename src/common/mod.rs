@@ -17,6 +17,7 @@ pub mod progress;
 pub mod references;
 pub mod scalar;
 pub mod secrets;
+pub mod stopping;
 pub mod terminal;
 pub mod text;
 pub mod urls;

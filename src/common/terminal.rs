@@ -44,7 +44,8 @@ impl Write for LogWriter {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
         let text = String::from_utf8_lossy(event);
         let line = format!("{}\n", escape(text.trim_end_matches('\n')));
-        io::stderr().write_all(line.as_bytes())?;
+        // The logger would report an error on standard error too, and panic when that fails.
+        _ = io::stderr().write_all(line.as_bytes());
         Ok(event.len())
     }
 

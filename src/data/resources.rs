@@ -1,21 +1,9 @@
 //! The threads and the memory that a rewrite may use.
 
 use std::num::NonZero;
-use std::path::Path;
 
-use crate::common::host::MEMORY_LIMIT_VARIABLE;
 use crate::common::{Error, host};
-
-const MIB: u64 = 1 << 20;
-const DEFAULT_MEMORY_LIMIT: u64 = 512 * MIB;
-/// What the process needs for its code, its stacks, its connections and the table's metadata.
-const OWN_BYTES: u64 = 60 * MIB;
-/// The share of the remaining memory for buffers. The rest covers the codecs, and the memory that
-/// the allocator keeps after it has been freed.
-const BUFFER_PERCENT: u64 = 55;
-const MAX_BUFFER_BYTES: u64 = 3072 * MIB;
-/// Version 1 of cgroups reports the lack of a limit as a number above this one.
-const MAX_CGROUP_LIMIT: u64 = 1 << 60;
+use crate::storage::memory;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Resources {
@@ -28,16 +16,14 @@ pub struct Resources {
 impl Resources {
     /// Returns what this process may use for all of its file groups together.
     pub fn of_this_process() -> Self {
-        if host::is_simulated() {
-            return Self {
-                threads: 2,
-                memory_bytes: buffer_bytes(DEFAULT_MEMORY_LIMIT),
-            };
-        }
-        let limit = configured_limit().or_else(|| cgroup_limit(Path::new("/")));
+        let threads = if host::is_simulated() {
+            2
+        } else {
+            std::thread::available_parallelism().map_or(1, NonZero::get)
+        };
         Self {
-            threads: std::thread::available_parallelism().map_or(1, NonZero::get),
-            memory_bytes: buffer_bytes(limit.unwrap_or(DEFAULT_MEMORY_LIMIT)),
+            threads,
+            memory_bytes: memory::buffer_limit(),
         }
     }
 
@@ -48,53 +34,6 @@ impl Resources {
             ..self
         }
     }
-}
-
-/// Returns how much of a process's memory limit may be filled with buffers.
-fn buffer_bytes(limit: u64) -> usize {
-    let share = limit.saturating_sub(OWN_BYTES) / 100 * BUFFER_PERCENT;
-    // A limit that is too low for the process itself still gives buffers in proportion to it.
-    share.max(limit / 8).min(MAX_BUFFER_BYTES) as usize
-}
-
-fn configured_limit() -> Option<u64> {
-    let text = std::env::var(MEMORY_LIMIT_VARIABLE).ok()?;
-    let limit = text.trim().parse().ok().map(NonZero::<u64>::get);
-    if limit.is_none() {
-        tracing::warn!(
-            "{MEMORY_LIMIT_VARIABLE} is ignored, because {text:?} is not a positive number of \
-             bytes."
-        );
-    }
-    limit
-}
-
-/// Returns the lowest memory limit of this process's cgroup and its ancestors. `root` is the root
-/// of the file system. A container may see its own cgroup at the top of the hierarchy although its
-/// path is that of the host, so folders that do not exist are passed over.
-fn cgroup_limit(root: &Path) -> Option<u64> {
-    let memberships = std::fs::read_to_string(root.join("proc/self/cgroup")).ok()?;
-    let mut limits = Vec::new();
-    for line in memberships.lines() {
-        let [_, controllers, path] = line.splitn(3, ':').collect::<Vec<_>>()[..] else {
-            continue;
-        };
-        let (hierarchy, file) = if controllers.is_empty() {
-            ("sys/fs/cgroup", "memory.max")
-        } else if controllers.split(',').any(|name| name == "memory") {
-            ("sys/fs/cgroup/memory", "memory.limit_in_bytes")
-        } else {
-            continue;
-        };
-        for cgroup in Path::new(path.trim_start_matches('/')).ancestors() {
-            let text = std::fs::read_to_string(root.join(hierarchy).join(cgroup).join(file));
-            if let Some(limit) = text.ok().and_then(|text| text.trim().parse::<u64>().ok()) {
-                limits.push(limit);
-            }
-        }
-    }
-    let lowest = limits.into_iter().min();
-    lowest.filter(|limit| *limit < MAX_CGROUP_LIMIT)
 }
 
 /// Runs CPU-bound or blocking work outside the async runtime. The work starts when the future is
@@ -133,41 +72,4 @@ pub fn run_ahead<T: Send + 'static>(
         Some((Err(error.into()), None))
     });
     items.fuse().boxed()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn buffers_take_about_half_of_the_limit_up_to_a_cap() {
-        assert_eq!(buffer_bytes(MIB), 128 << 10);
-        assert_eq!(buffer_bytes(512 * MIB) >> 20, 248);
-        assert_eq!(buffer_bytes(u64::MAX) >> 30, 3);
-    }
-
-    #[test]
-    fn the_lowest_limit_of_the_cgroup_and_its_ancestors_applies() {
-        let limit = |memberships: &str, files: &[(&str, &str)]| {
-            let root = tempfile::tempdir().unwrap();
-            let write = |path: &str, text: &str| {
-                let path = root.path().join(path);
-                std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-                std::fs::write(path, text).unwrap();
-            };
-            write("proc/self/cgroup", memberships);
-            for (path, text) in files {
-                write(&format!("sys/fs/cgroup/{path}"), text);
-            }
-            cgroup_limit(root.path())
-        };
-        assert_eq!(limit("0::/\n", &[("memory.max", "700\n")]), Some(700));
-        assert_eq!(limit("0::/\n", &[("memory.max", "max\n")]), None);
-        let nested = [("a/memory.max", "500\n"), ("a/b/memory.max", "900\n")];
-        assert_eq!(limit("0::/a/b\n", &nested), Some(500));
-        let version_1 = "5:cpu:/x\n4:memory:/docker/c\n0::/\n";
-        let file = "memory/memory.limit_in_bytes";
-        assert_eq!(limit(version_1, &[(file, "300\n")]), Some(300));
-        assert_eq!(limit(version_1, &[(file, "9223372036854771712\n")]), None);
-    }
 }

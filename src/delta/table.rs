@@ -14,9 +14,13 @@ use super::{
 };
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
+use crate::storage::memory::MemoryBudget;
 use crate::storage::{StoreError, Stores, run_blocking_io};
 
 const CONCURRENT_COMMITS: usize = 16;
+/// The share of the process's buffers for the commits that are read ahead.
+const READ_AHEAD_PERCENT: u64 = 7;
+const MAX_READ_AHEAD_BYTES: u64 = 32 << 20;
 /// How often the log is listed before loading fails. A listing can miss a commit and include the
 /// next one, and a writer can clean up the log while it is being read.
 const MAX_LISTINGS: usize = 3;
@@ -81,6 +85,11 @@ pub async fn read_commit<A: DeserializeOwned + Send + 'static>(
         .await
         .map_err(|error| error.to_read_error(root))?
         .map(Some)
+}
+
+/// Returns a budget for log files that are in memory at the same time.
+pub fn log_file_budget() -> MemoryBudget {
+    MemoryBudget::new(READ_AHEAD_PERCENT, MAX_READ_AHEAD_BYTES)
 }
 
 impl DeltaTable {
@@ -203,12 +212,24 @@ impl DeltaTable {
         stores: &'a Stores,
         versions: Vec<u64>,
     ) -> BoxStream<'a, Result<Commit<A>, Error>> {
-        let read = move |version| async move {
-            Ok((version, read_commit(stores, &self.root, version).await?))
+        let memory = log_file_budget();
+        let read = move |version| {
+            let memory = memory.clone();
+            let size = self
+                .log
+                .commit(version)
+                .map_or(0, |file| file.location.size);
+            async move {
+                let reservation = memory.reserve(size).await;
+                let actions = read_commit(stores, &self.root, version).await?;
+                Ok((version, actions, reservation))
+            }
         };
         stream::iter(versions)
             .map(read)
             .buffered(CONCURRENT_COMMITS)
+            // A commit that waits for an earlier one keeps its reservation.
+            .map_ok(|(version, actions, _reservation)| (version, actions))
             .boxed()
     }
 

@@ -144,9 +144,8 @@ impl Change {
                 updates.push(json!({"action": action, "snapshot-id": id}));
             }
         }
-        // Older servers accept only one id in each update, which is how Java's client sends them.
-        for id in &self.snapshots {
-            updates.push(json!({"action": "remove-snapshots", "snapshot-ids": [id]}));
+        if !self.snapshots.is_empty() {
+            updates.push(json!({"action": "remove-snapshots", "snapshot-ids": self.snapshots}));
         }
         let mut requirements = Vec::new();
         if self.added.is_none() || !updates.is_empty() {

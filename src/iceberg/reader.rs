@@ -11,18 +11,21 @@ use super::metadata::Snapshot;
 use super::{FormatError, parse_absolute};
 use crate::common::Error;
 use crate::common::location::Location;
+use crate::storage::memory::MemoryBudget;
 use crate::storage::{StoreError, Stores, run_blocking_io};
 
 pub const CONCURRENT_READS: usize = 32;
-/// The limit on the total recorded length of the files that are being fetched or decoded.
-const READ_AHEAD_BYTES: u32 = 16 << 20;
+/// The share of the process's buffers for the files that are being fetched or decoded. It is small,
+/// because a decoded file is several times as large.
+const READ_AHEAD_PERCENT: u64 = 7;
+const MAX_READ_AHEAD_BYTES: u64 = 32 << 20;
 
 /// The result of decoding a file, and the file's size. It is `None` if the file does not exist.
 pub type ReadOutcome<T> = Option<(Result<T, FormatError>, i64)>;
 
 pub struct Reader<'a> {
     pub stores: &'a Stores,
-    read_ahead: Semaphore,
+    read_ahead: MemoryBudget,
     cores: Semaphore,
 }
 
@@ -45,7 +48,7 @@ impl<'a> Reader<'a> {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         Self {
             stores,
-            read_ahead: Semaphore::new(READ_AHEAD_BYTES as usize),
+            read_ahead: MemoryBudget::new(READ_AHEAD_PERCENT, MAX_READ_AHEAD_BYTES),
             cores: Semaphore::new(cores),
         }
     }
@@ -61,11 +64,21 @@ impl<'a> Reader<'a> {
         decode: impl FnOnce(&Bytes) -> Result<T, FormatError> + Send + 'static,
     ) -> Result<ReadOutcome<T>, Error> {
         // A file takes at most a quarter of the budget, so large files are still read in parallel.
-        let reserved_bytes = length.unwrap_or(0).clamp(0, (READ_AHEAD_BYTES / 4).into());
-        let _memory = self.read_ahead.acquire_many(reserved_bytes as u32).await;
-        let Some(content) = self.stores.read_if_present(file).await? else {
-            return Ok(None);
+        let reserve = |bytes: u64| {
+            self.read_ahead
+                .reserve(bytes.min(self.read_ahead.bytes / 4))
         };
+        let mut _memory = reserve(length.unwrap_or(0).max(0).cast_unsigned()).await;
+        let object = match self.stores.store_for(file).await?.open(file).await {
+            Err(StoreError::NotFound) => return Ok(None),
+            object => object.map_err(|error| error.to_read_error(file))?,
+        };
+        // No length is recorded for a manifest list.
+        if length.is_none() {
+            _memory = reserve(object.meta.size).await;
+        }
+        let content = object.bytes().await;
+        let content = content.map_err(|error| StoreError::from(error).to_read_error(file))?;
         let size = content.len() as i64;
         let _core = self.cores.acquire().await;
         let decoded = run_blocking_io(move || decode(&content))

@@ -1,16 +1,21 @@
 //! One loaded version of an Iceberg table.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use tokio::sync::OnceCell;
 
-use super::metadata::{METADATA_PATH, MetadataAndLocation, TableMetadata};
+use super::metadata::{METADATA_PATH, MetadataAndLocation, TableMetadata, decode_metadata_file};
 use super::parse_absolute;
 use super::schema::Schema;
 use crate::common::location::{Location, file_name};
 use crate::common::{Error, ErrorKind};
-use crate::storage::Stores;
+use crate::storage::{StoreLeases, Stores};
+
+/// A metadata file up to this size stays in memory, so that a commit need not read it again.
+const MAX_KEPT_CONTENT_BYTES: usize = 8 << 20;
 
 /// The file that holds the current version in Hadoop's layout, relative to the table's location.
 pub const VERSION_HINT: &str = "metadata/version-hint.text";
@@ -30,8 +35,21 @@ pub struct IcebergTable {
     pub is_current: bool,
     /// The storage property by which the catalog's server forbids deleting the table's files.
     pub deletion_ban: Option<String>,
+    /// The stores with the credentials that the catalog has vended for this table.
+    pub store_leases: StoreLeases,
+    /// The content of the metadata file, if it is small.
+    content: Option<Bytes>,
     /// [`IcebergTable::schema`] fills this on first use.
     pub(super) schema: OnceCell<Arc<Schema>>,
+}
+
+/// Returns the JSON in the content of a metadata file.
+pub(super) fn decompress(file: &Location, content: Bytes) -> Result<Vec<u8>, Error> {
+    let json = decode_metadata_file(file.name(), &content).map_err(|error| error.in_file(file))?;
+    Ok(match json {
+        Cow::Owned(inflated) => inflated,
+        Cow::Borrowed(_) => content.into(),
+    })
 }
 
 impl IcebergTable {
@@ -46,14 +64,32 @@ impl IcebergTable {
             entry_point_files: signposts,
             is_current: true,
             deletion_ban: None,
+            store_leases: StoreLeases::default(),
+            content: None,
             schema: OnceCell::new(),
         })
     }
 
     pub async fn read(metadata_location: Location, stores: &Stores) -> Result<Self, Error> {
-        let metadata =
-            TableMetadata::parse_file(&metadata_location, &stores.read(&metadata_location).await?)?;
-        Self::new(metadata_location, metadata)
+        let content = stores.read_metadata_file(&metadata_location).await?;
+        let metadata = TableMetadata::parse_file(&metadata_location, &content)?;
+        let mut table = Self::new(metadata_location, metadata)?;
+        table.keep_content_if_small(content);
+        Ok(table)
+    }
+
+    pub fn keep_content_if_small(&mut self, content: Bytes) {
+        self.content = Some(content).filter(|content| content.len() <= MAX_KEPT_CONTENT_BYTES);
+    }
+
+    /// Returns the uncompressed JSON of the metadata file.
+    pub async fn json(&self, stores: &Stores) -> Result<Vec<u8>, Error> {
+        let file = &self.metadata_location;
+        let content = match &self.content {
+            Some(content) => content.clone(),
+            None => stores.read(file).await?,
+        };
+        decompress(file, content)
     }
 
     pub fn metadata_and_location(&self) -> MetadataAndLocation<'_> {

@@ -14,6 +14,8 @@ use super::metadata::{Definitions, MetadataDetails, Snapshot, TableMetadata};
 
 /// The id of the sort order "unsorted" in every table.
 const UNSORTED_ORDER_ID: i64 = 0;
+/// Servers refuse a table whose time goes back by a minute. This leaves a margin.
+const MAX_STEP_BACK_MS: i64 = 30_000;
 
 /// The reason why the REST protocol cannot express the difference between two versions.
 #[derive(Debug, thiserror::Error)]
@@ -56,6 +58,7 @@ pub fn request(
         next,
         list: Vec::new(),
         placeholder_ids: Vec::new(),
+        stamped_ms: None,
     };
     updates.add_snapshots()?;
     updates.add_definitions()?;
@@ -86,6 +89,19 @@ struct Updates<'a> {
     list: Vec<Value>,
     /// The snapshots that [`Updates::add_placeholder_snapshot`] has added.
     placeholder_ids: Vec<i64>,
+    /// The time that the updates so far give the table on a server before Iceberg 1.11, or on one
+    /// that uses iceberg-rust. It is that of the snapshot which was last added, or given a ref.
+    stamped_ms: Option<i64>,
+}
+
+/// The fields of a snapshot that one request both adds and removes.
+struct Placeholder {
+    /// The format version that the table has at that point of the request.
+    version: i32,
+    sequence: i64,
+    first_row: i64,
+    rows: i64,
+    time_ms: i64,
 }
 
 /// Returns the keys of `all` that are not in `other`.
@@ -197,12 +213,19 @@ impl Updates<'_> {
             self.upgrade_format_version(&mut version, snapshot_version);
             let skipped_rows = first_row.map_or(0, |first| first.saturating_sub(row_id));
             if skipped_rows > 0 || (version > 1 && snapshot_sequence <= sequence) {
-                self.add_placeholder_snapshot(version, snapshot_sequence - 1, row_id, skipped_rows);
+                self.add_placeholder_snapshot(Placeholder {
+                    version,
+                    sequence: snapshot_sequence - 1,
+                    first_row: row_id,
+                    rows: skipped_rows,
+                    time_ms: snapshot.time_ms(),
+                });
             }
             let snapshot_json =
                 serde_json::to_value(as_written.get(&id)).map_err(FormatError::from)?;
             self.list
                 .push(json!({"action": "add-snapshot", "snapshot": snapshot_json}));
+            self.stamped_ms = Some(snapshot.time_ms());
             sequence = snapshot_sequence;
             row_id = first_row.map_or(row_id, |first| {
                 first.saturating_add(snapshot.added_rows.unwrap_or(0))
@@ -213,7 +236,13 @@ impl Updates<'_> {
         let next_row_id = self.next.metadata.next_row_id.unwrap_or(0);
         let skipped_rows = next_row_id.saturating_sub(row_id).max(0);
         if sequence < last || skipped_rows > 0 {
-            self.add_placeholder_snapshot(version, last.max(sequence), row_id, skipped_rows);
+            self.add_placeholder_snapshot(Placeholder {
+                version,
+                sequence: last.max(sequence),
+                first_row: row_id,
+                rows: skipped_rows,
+                time_ms: self.latest_time_ms(),
+            });
         }
         Ok(())
     }
@@ -229,19 +258,20 @@ impl Updates<'_> {
     /// Adds a snapshot that only advances the server's counters, in place of snapshots that expired
     /// in the source before they were copied. Without it, a promoted replica would assign the same
     /// row ids again. The same request removes the placeholder, so no reader sees it.
-    fn add_placeholder_snapshot(&mut self, version: i32, sequence: i64, first_row: i64, rows: i64) {
+    fn add_placeholder_snapshot(&mut self, placeholder: Placeholder) {
         let id = (crate::common::host::random() >> 1).cast_signed();
         let mut snapshot = json!({
             "snapshot-id": id,
-            "sequence-number": sequence,
-            "timestamp-ms": self.next.metadata.last_updated_ms,
+            "sequence-number": placeholder.sequence,
+            "timestamp-ms": placeholder.time_ms,
             "summary": {"operation": "append"},
             "manifest-list": format!("{}/metadata/expired-{id}.avro", self.next.metadata.location),
         });
-        if version >= 3 {
-            snapshot["first-row-id"] = first_row.into();
-            snapshot["added-rows"] = rows.into();
+        if placeholder.version >= 3 {
+            snapshot["first-row-id"] = placeholder.first_row.into();
+            snapshot["added-rows"] = placeholder.rows.into();
         }
+        self.stamped_ms = Some(placeholder.time_ms);
         self.placeholder_ids.push(id);
         self.list
             .push(json!({"action": "add-snapshot", "snapshot": snapshot}));
@@ -295,11 +325,23 @@ impl Updates<'_> {
         Ok(())
     }
 
+    fn latest_time_ms(&self) -> i64 {
+        let base_ms = self.base.metadata.last_updated_ms;
+        base_ms.max(self.next.metadata.last_updated_ms)
+    }
+
     /// Sets each branch and tag that is new or has changed.
+    ///
+    /// The order keeps the table's time from going back, as [`Updates::stamped_ms`] describes it.
+    /// The refs of new snapshots come first, from the oldest snapshot to the newest.
     fn set_refs(&mut self) {
-        let existing = self.base.refs();
+        let existing_refs = self.base.refs();
+        let existing = snapshots_by_id(self.base.metadata);
+        let wanted = snapshots_by_id(self.next.metadata);
+        let mut on_new_snapshots = Vec::new();
+        let mut on_old_snapshots = Vec::new();
         for (name, mut update) in self.next.refs() {
-            if existing.get(&name) == Some(&update) {
+            if existing_refs.get(&name) == Some(&update) {
                 continue;
             }
             update["action"] = "set-snapshot-ref".into();
@@ -307,8 +349,48 @@ impl Updates<'_> {
             if let Some(fields) = update.as_object_mut() {
                 fields.retain(|_, value| !value.is_null());
             }
+            let id = update["snapshot-id"].as_i64();
+            let new_id = id.filter(|id| !existing.contains_key(id));
+            match new_id.and_then(|id| wanted.get(&id)) {
+                Some(snapshot) => on_new_snapshots.push((snapshot.time_ms(), update)),
+                None => on_old_snapshots.push(update),
+            }
+        }
+        on_new_snapshots.sort_by_key(|(time_ms, _)| *time_ms);
+        for (time_ms, update) in on_new_snapshots {
+            self.stamped_ms = Some(time_ms);
             self.list.push(update);
         }
+        self.correct_time();
+        self.list.extend(on_old_snapshots);
+    }
+
+    /// Adds a placeholder snapshot that sets the table's time, if that would otherwise be wrong.
+    ///
+    /// The time must not be earlier than that of the replica's previous version. Nor must it come
+    /// from the server's clock, as it does if no snapshot is added. The next copy may bring a
+    /// snapshot that the source has already created, and the server would refuse it as too old.
+    fn correct_time(&mut self) {
+        let base = self.base;
+        let next = self.next;
+        let earliest_ms = base
+            .metadata
+            .last_updated_ms
+            .saturating_sub(MAX_STEP_BACK_MS);
+        if self
+            .stamped_ms
+            .is_some_and(|stamped_ms| stamped_ms >= earliest_ms)
+        {
+            return;
+        }
+        let next_row_id = next.metadata.next_row_id.max(base.metadata.next_row_id);
+        self.add_placeholder_snapshot(Placeholder {
+            version: next.metadata.format_version,
+            sequence: next.last_sequence_number.max(base.last_sequence_number),
+            first_row: next_row_id.unwrap_or(0),
+            rows: 0,
+            time_ms: self.latest_time_ms(),
+        });
     }
 
     /// Sets the statistics files that are new or have changed, and removes the obsolete ones.
@@ -348,9 +430,10 @@ impl Updates<'_> {
             &snapshots_by_id(base.metadata),
             &snapshots_by_id(next.metadata),
         );
-        for id in expired.iter().chain(&self.placeholder_ids) {
+        let removed_ids: Vec<&i64> = expired.iter().chain(&self.placeholder_ids).collect();
+        if !removed_ids.is_empty() {
             self.list
-                .push(json!({"action": "remove-snapshots", "snapshot-ids": [id]}));
+                .push(json!({"action": "remove-snapshots", "snapshot-ids": removed_ids}));
         }
         let removals = [
             (

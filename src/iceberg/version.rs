@@ -1,11 +1,10 @@
 //! One version of an Iceberg table, together with the text of its metadata file.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::metadata::{MetadataDetails, TableMetadata, decode_metadata_file};
+use super::metadata::{MetadataDetails, TableMetadata};
 use super::schema::Schema;
-use super::table::IcebergTable;
+use super::table::{IcebergTable, decompress};
 use crate::common::Error;
 use crate::common::location::Location;
 use crate::storage::Stores;
@@ -26,20 +25,14 @@ impl Version {
     }
 
     pub async fn read(file: &Location, stores: &Stores) -> Result<Self, Error> {
-        let content = stores.read(file).await?;
-        let json = match decode_metadata_file(file.name(), &content)
-            .map_err(|error| error.in_file(file))?
-        {
-            Cow::Owned(inflated) => inflated,
-            Cow::Borrowed(_) => content.into(),
-        };
+        let json = decompress(file, stores.read(file).await?)?;
         Self::parse(file.clone(), json)
     }
 
-    /// Reads the table's metadata file from storage. A catalog's server may have returned the
+    /// Parses the table's metadata file as it is stored. A catalog's server may have returned the
     /// metadata with fields missing or changed, so the loaded table cannot be used instead.
     pub async fn read_for_table(table: &IcebergTable, stores: &Stores) -> Result<Self, Error> {
-        let mut version = Self::read(&table.metadata_location, stores).await?;
+        let mut version = Self::parse(table.metadata_location.clone(), table.json(stores).await?)?;
         version.table.pointer = table.pointer.clone();
         Ok(version)
     }
@@ -51,7 +44,7 @@ impl Version {
 }
 
 impl IcebergTable {
-    /// Returns the table's columns and partition specs. The first call reads the metadata file
+    /// Returns the table's columns and partition specs. The first call parses the metadata file
     /// again, because loading a table does not keep its schemas in memory.
     pub async fn schema(&self, stores: &Stores) -> Result<Arc<Schema>, Error> {
         let read = || async {

@@ -16,11 +16,15 @@ use crate::api::properties::Properties;
 use crate::api::validate::{self, Database};
 use crate::api::{CatalogSpec, InventorySpec};
 use crate::catalog::Connection;
-use crate::catalog::sql::{Pool, pool_options, postgres_options};
+use crate::catalog::sql::{Pool, pool_options, postgres_options, within};
 use crate::common::{Error, ErrorKind, Failure, Reason, digest};
 
 /// How long a SQLite writer waits for another writer, which may be recording millions of files.
 const BUSY_TIMEOUT: Duration = Duration::from_mins(10);
+/// A statement may wait that long for another writer, and then delete millions of rows.
+const STATEMENT_TIMEOUT: Duration = Duration::from_mins(30);
+/// The limit for a call to PostgreSQL that takes no lock and does no work.
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(20);
 const SQLITE_PAGE_BYTES: u32 = 16 << 10;
 /// This is 32 MiB. SQLite reads a negative size as a number of KiB.
 const SQLITE_CACHE_SIZE: &str = "-32768";
@@ -134,7 +138,7 @@ impl Inventory {
     pub async fn close(&self) {
         match &self.0.pool {
             Pool::Sqlite(pool) => pool.close().await,
-            Pool::Postgres(pool) => pool.close().await,
+            Pool::Postgres(pool) => _ = tokio::time::timeout(RESPONSE_TIMEOUT, pool.close()).await,
         }
     }
 
@@ -184,8 +188,7 @@ impl Inventory {
                 .begin_with(sqlite_begin)
                 .await
                 .map(DriverTransaction::Sqlite),
-            Pool::Postgres(pool) => pool
-                .begin_with(postgres_begin)
+            Pool::Postgres(pool) => within(RESPONSE_TIMEOUT, pool.begin_with(postgres_begin))
                 .await
                 .map(DriverTransaction::Postgres),
         };
@@ -204,7 +207,8 @@ impl Inventory {
         {
             return Ok(None);
         }
-        let postgres_begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+        let postgres_begin =
+            "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL lock_timeout = '1min'";
         let mut transaction = self
             .begin(ErrorKind::ReadFailed, "BEGIN", postgres_begin)
             .await?;
@@ -365,7 +369,7 @@ impl Transaction {
         let mut statement = Statement::new(self.dialect(), start);
         build(&mut statement);
         with_driver!(self, statement, |query, connection| {
-            let result = query.execute(connection).await;
+            let result = within(STATEMENT_TIMEOUT, query.execute(connection)).await;
             result.map(|result| result.rows_affected())
         })
     }
@@ -380,11 +384,13 @@ impl Transaction {
         let mut statement = Statement::new(self.dialect(), "SELECT");
         build(&mut statement);
         with_driver!(self, statement, |query, connection| {
-            query.fetch_all(connection).await.and_then(|rows| {
-                rows.into_iter()
-                    .map(|row| decode_row(row, types))
-                    .collect::<Result<Vec<_>, _>>()
-            })
+            within(STATEMENT_TIMEOUT, query.fetch_all(connection))
+                .await
+                .and_then(|rows| {
+                    rows.into_iter()
+                        .map(|row| decode_row(row, types))
+                        .collect::<Result<Vec<_>, _>>()
+                })
         })
     }
 
@@ -393,7 +399,11 @@ impl Transaction {
         let script = sqlx::raw_sql(AssertSqlSafe(script));
         let result = match &mut self.driver {
             DriverTransaction::Sqlite(driver) => script.execute(&mut **driver).await.map(drop),
-            DriverTransaction::Postgres(driver) => script.execute(&mut **driver).await.map(drop),
+            DriverTransaction::Postgres(driver) => {
+                within(STATEMENT_TIMEOUT, script.execute(&mut **driver))
+                    .await
+                    .map(drop)
+            }
         };
         result.map_err(|error| self.inventory.to_failure(self.error_kind, &error))
     }
@@ -402,7 +412,7 @@ impl Transaction {
     pub(crate) async fn commit(self) -> Result<(), Failure> {
         let result = match self.driver {
             DriverTransaction::Sqlite(driver) => driver.commit().await,
-            DriverTransaction::Postgres(driver) => driver.commit().await,
+            DriverTransaction::Postgres(driver) => within(STATEMENT_TIMEOUT, driver.commit()).await,
         };
         result.map_err(|error| self.inventory.to_failure(self.error_kind, &error))
     }

@@ -9,6 +9,8 @@ use super::unit::SEGMENT_TYPES;
 use super::{Column, Inventory, MetadataType, TableKey, Transaction};
 use crate::common::Failure;
 
+const SEGMENTS_PER_DELETE: usize = 10_000;
+
 /// What the inventory has recorded for one table or one segment.
 #[derive(Default, PartialEq)]
 pub struct RecordedGroup {
@@ -46,7 +48,7 @@ impl Inventory {
         &self,
         table: &TableKey,
         expected: &RecordedTable,
-        segments: Vec<&str>,
+        mut segments: Vec<&str>,
     ) -> Result<Option<Transaction>, Failure> {
         let mut transaction = self.begin_writing(Lock::Table(table)).await?;
         if transaction.recorded(table).await? != *expected {
@@ -56,9 +58,11 @@ impl Inventory {
         transaction
             .delete(&table.filter(), &[MetadataType::Table])
             .await?;
-        transaction
-            .delete(&segments_filter(table, segments), SEGMENT_TYPES)
-            .await?;
+        segments.retain(|segment| expected.segments.contains_key(*segment));
+        for chunk in segments.chunks(SEGMENTS_PER_DELETE) {
+            let filter = segments_filter(table, chunk.iter().copied());
+            transaction.delete(&filter, SEGMENT_TYPES).await?;
+        }
         Ok(Some(transaction))
     }
 }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use kube::api::{DeleteParams, PostParams};
 use kube::{Api, Client, Resource, ResourceExt};
-use tokio::sync::Mutex;
 
 use super::cache::{Cache, wait_for_cache};
 use super::events::{EventPublisher, Warning};
@@ -33,9 +32,6 @@ pub struct Context {
     pub policy_indexes: PolicyIndexes,
     pub survey_requests: SurveyRequests,
     pub claim_waits: ClaimWaits,
-    /// A waiting run holds this lock from the check that its Table is free until the cache shows
-    /// the run as started. Two runs therefore cannot both find the same Table free.
-    pub admission_lock: Mutex<()>,
 }
 
 impl Context {

@@ -2,6 +2,7 @@
 
 use k8s_openapi::api::batch::v1::{Job, JobCondition};
 use k8s_openapi::api::core::v1::{ContainerState, ContainerStateTerminated, Pod};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::job::WORKER_CONTAINER;
 use crate::api::protocol::Summary;
@@ -58,6 +59,28 @@ pub fn pod_has_ended(pod: &Pod) -> bool {
 pub fn worker_has_ended(pod: &Pod) -> bool {
     pod_has_ended(pod)
         || worker_container_state(pod).is_some_and(|state| state.terminated.is_some())
+}
+
+/// Returns true if the worker's termination message is a part of a summary. The kubelet divides
+/// 12 KiB among a pod's containers, so with sidecars it can cut a message of the usual size.
+pub fn has_cut_summary(pod: &Pod) -> bool {
+    let terminated = worker_container_state(pod).and_then(|state| state.terminated.as_ref());
+    terminated.is_some_and(|terminated| {
+        let has_message = terminated
+            .message
+            .as_ref()
+            .is_some_and(|text| !text.is_empty());
+        has_message && matches!(terminated.exit_code, 0 | 1)
+    })
+}
+
+/// Returns when the worker exited, if it has.
+pub fn worker_end_time(pod: &Pod) -> Option<&Time> {
+    worker_container_state(pod)?
+        .terminated
+        .as_ref()?
+        .finished_at
+        .as_ref()
 }
 
 /// Returns the Job's `Complete` or `Failed` condition, or `None` if the Job has not finished.

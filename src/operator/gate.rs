@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::num::NonZeroU32;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -33,6 +33,8 @@ pub enum Slot {
     Granted,
     /// The run is in the queue because of these limits. It is reconciled when it gets a slot.
     Queued(Limits),
+    /// Another run has been allowed to start on the same Table.
+    TableInUse,
 }
 
 /// The number of slots that are in use.
@@ -85,9 +87,22 @@ struct Queue {
     namespaces: VecDeque<NamespaceQueue>,
     /// The runs that have been granted a slot, but that the cache does not yet show as started.
     granted: HashSet<RunRef>,
+    /// Those of them that have been told so, and may be writing their status. Each excludes the
+    /// other runs on its Table.
+    starting: HashSet<RunRef>,
 }
 
 impl Queue {
+    /// Returns true if one of `runs_on_table`, other than `run`, has started or is about to.
+    fn is_table_in_use(&self, run: &MaintenanceRun, runs_on_table: &[Arc<MaintenanceRun>]) -> bool {
+        runs_on_table.iter().map(Arc::as_ref).any(|other| {
+            other.metadata.name != run.metadata.name
+                && other.succeeded().is_none()
+                && !is_being_deleted(other)
+                && (!other.is_waiting() || self.starting.contains(&RunRef::from_obj(other)))
+        })
+    }
+
     fn join(&mut self, namespace: String, run: QueuedRun) {
         let mut queues = self.namespaces.iter_mut();
         if let Some(queue) = queues.find(|queue| queue.namespace == namespace) {
@@ -178,16 +193,30 @@ impl Gate {
             queue.join(run.namespace().unwrap_or_default(), queued);
             self.dispatch(&mut queue);
         }
-        if queue.granted.contains(&reference) {
-            Slot::Granted
-        } else {
-            Slot::Queued(self.limits)
+        if !queue.granted.contains(&reference) {
+            return Slot::Queued(self.limits);
         }
+        // The cache is read under the lock. A run leaves `starting` only once the cache shows it as
+        // started, so two runs cannot both find the same Table free.
+        let runs_on_table = self.cache.runs_on(run, &run.spec.table_ref.name);
+        if queue.is_table_in_use(run, &runs_on_table) {
+            return Slot::TableInUse;
+        }
+        queue.starting.insert(reference);
+        Slot::Granted
+    }
+
+    /// Returns true if the run has been told to start, and the cache does not show it as started.
+    pub fn is_starting(&self, run: &MaintenanceRun) -> bool {
+        self.lock_queue().starting.contains(&RunRef::from_obj(run))
     }
 
     /// Frees the slot of a run that was granted one but cannot start.
     pub fn release_slot(&self, run: &MaintenanceRun) {
-        self.lock_queue().granted.remove(&RunRef::from_obj(run));
+        let reference = RunRef::from_obj(run);
+        let mut queue = self.lock_queue();
+        queue.granted.remove(&reference);
+        queue.starting.remove(&reference);
     }
 
     /// Grants all free slots, and triggers a reconcile of each run that gets one.
@@ -198,6 +227,7 @@ impl Gate {
             let run = self.cache.runs.store.get(reference);
             run.is_some_and(|run| run.is_waiting() && !is_being_deleted(run.as_ref()))
         });
+        queue.starting.retain(|run| queue.granted.contains(run));
         if queue.namespaces.is_empty() {
             return;
         }
@@ -303,6 +333,16 @@ mod tests {
             let granted = grant_all(&mut queue, Usage::default(), limits(1, 1));
             assert_eq!(granted, expected);
         }
+    }
+
+    #[test]
+    fn a_run_that_is_about_to_start_excludes_the_others_on_its_table() {
+        let runs = ["a", "b"].map(|name| crate::operator::tests::run(name, serde_json::json!({})));
+        let mut queue = Queue::default();
+        assert!(!queue.is_table_in_use(&runs[1], &runs));
+        queue.starting.insert(RunRef::from_obj(&runs[0]));
+        assert!(queue.is_table_in_use(&runs[1], &runs));
+        assert!(!queue.is_table_in_use(&runs[0], &runs));
     }
 
     #[test]

@@ -123,7 +123,6 @@ pub async fn run(options: Options, stop: CancellationToken) -> Result<(), Operat
             policy_indexes: Default::default(),
             survey_requests: Default::default(),
             claim_waits: Default::default(),
-            admission_lock: Default::default(),
         });
         let controllers = async {
             tokio::join!(

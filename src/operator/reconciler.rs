@@ -15,7 +15,6 @@ use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::runtime::controller;
-use tokio::sync::Mutex;
 
 use super::context::Context;
 use super::managed::Managed;
@@ -47,11 +46,6 @@ pub trait Reconciler: Managed {
         action: Self::Action,
         context: &Context,
     ) -> impl Future<Output = kube::Result<()>> + Send;
-
-    /// Returns a lock that must be held for the whole reconcile, if there is one.
-    fn required_lock<'a>(&self, _context: &'a Context) -> Option<&'a Mutex<()>> {
-        None
-    }
 
     /// Fills in the fields `table` and `run` of the reconcile's span, if they apply to this kind.
     fn record_span_fields(&self, _span: &tracing::Span) {}
@@ -127,10 +121,6 @@ pub async fn reconcile<K: Reconciler>(
     mut resource: Arc<K>,
     context: &Context,
 ) -> kube::Result<controller::Action> {
-    let _guard = match resource.required_lock(context) {
-        Some(lock) => Some(lock.lock().await),
-        None => None,
-    };
     let mut step = resource.first_step();
     loop {
         let observed = resource.observe(step, context).await?;

@@ -4,18 +4,22 @@ use std::sync::Arc;
 
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Event, Pod};
-use kube::api::ListParams;
+use kube::api::{ListParams, LogParams};
 use kube::{Resource, ResourceExt};
 
 use super::context::Context;
 use super::diagnosis::{self, WorkerState};
+use super::job::WORKER_CONTAINER;
 use super::resources::{age_seconds, is_owned_by};
 use crate::api::condition;
+use crate::api::protocol::Summary;
 
 /// The Job controller gets this long to create a pod before the Job's Events are read.
 const JOB_GRACE_SECONDS: i64 = 1;
 /// The kubelet's warnings about a younger pod are usually caused by its own cache, and clear soon.
 const KUBELET_GRACE_SECONDS: i64 = 15;
+/// The summary is the last line of standard output, but lines of standard error can follow it.
+const SUMMARY_TAIL_LINES: i64 = 20;
 
 /// Returns the owner's Job with this name.
 ///
@@ -63,6 +67,12 @@ pub async fn read_state(
     pod: Option<&Pod>,
 ) -> kube::Result<WorkerState> {
     let state = diagnosis::diagnose(job, pod);
+    if matches!(state, WorkerState::Died(_))
+        && let Some(pod) = pod.filter(|pod| diagnosis::has_cut_summary(pod))
+        && let Some(summary) = read_summary_from_log(context, pod).await?
+    {
+        return Ok(WorkerState::Finished(summary));
+    }
     if state != WorkerState::Starting {
         return Ok(state);
     }
@@ -79,6 +89,34 @@ pub async fn read_state(
         _ => None,
     };
     Ok(failure.map_or(state, WorkerState::Blocked))
+}
+
+async fn read_summary_from_log(context: &Context, pod: &Pod) -> kube::Result<Option<Summary>> {
+    #[derive(serde::Deserialize)]
+    struct SummaryLine {
+        summary: Summary,
+    }
+    let parameters = LogParams {
+        container: Some(WORKER_CONTAINER.to_owned()),
+        tail_lines: Some(SUMMARY_TAIL_LINES),
+        ..Default::default()
+    };
+    let log = match context
+        .api::<Pod>(pod)
+        .logs(&pod.name_any(), &parameters)
+        .await
+    {
+        // The node or the pod is gone, and the log with it.
+        Err(kube::Error::Api(_)) => return Ok(None),
+        log => log?,
+    };
+    let line = log
+        .lines()
+        .rev()
+        .find_map(|line| serde_json::from_str::<SummaryLine>(line).ok());
+    // The status has room for no more than a termination message holds.
+    let message = line.and_then(|line| line.summary.to_termination_message().ok());
+    Ok(message.and_then(|message| serde_json::from_str(&message).ok()))
 }
 
 async fn latest_warning(context: &Context, object: &impl Resource) -> kube::Result<Option<String>> {

@@ -1,5 +1,7 @@
 //! Applies a plan: copies files to the trash, deletes them, and records the outcome for each file.
 
+use std::sync::OnceLock;
+
 use futures::{StreamExt, TryStreamExt, future, stream};
 use tokio::sync::Semaphore;
 
@@ -9,6 +11,7 @@ use super::trash::{CopyOutcome, FileToCopy, TrashScope, TrashWriter};
 use super::{Candidate, KeepReason, Pause, Plan, Provenance, Removal, Removed};
 use crate::api::replica::time_from_millis;
 use crate::common::location::Location;
+use crate::common::stopping::{DELETE_GRACE, REPORT_GRACE, with_grace};
 use crate::common::{Error, ErrorKind};
 
 /// The number of files that share one record in the trash.
@@ -16,6 +19,9 @@ const TRASH_BATCH_FILES: usize = 1000;
 /// The files of one batch are already copied in parallel. A few concurrent batches are enough to
 /// keep copying while another batch writes its record.
 const CONCURRENT_TRASH_BATCHES: usize = 4;
+const MIN_BATCH_FILES: usize = 100;
+const NO_RESPONSE: &str =
+    "no response came before the run ended, so the file may have been deleted";
 
 /// What to do with a file after the attempt to copy it to the trash.
 enum NextStep {
@@ -40,6 +46,9 @@ pub(super) struct Deleter<'a> {
     files_per_request: usize,
     /// Limits the delete requests in flight.
     requests: Semaphore,
+    /// An error that is not about one file, such as full scratch space. No request is sent after
+    /// it, but those in flight are awaited, so that the counts include them.
+    fatal_error: OnceLock<Error>,
 }
 
 impl<'a> Deleter<'a> {
@@ -60,7 +69,12 @@ impl<'a> Deleter<'a> {
             trash_writer,
             files_per_request,
             requests: Semaphore::new(removal.max_concurrent_deletes),
+            fatal_error: OnceLock::new(),
         })
+    }
+
+    fn should_stop(&self) -> bool {
+        self.removal.should_stop() || self.fatal_error.get().is_some()
     }
 
     /// Deletes the files that the plan does not keep, and writes the final report.
@@ -93,7 +107,7 @@ impl<'a> Deleter<'a> {
 
         self.copy_earlier_metadata().await?;
         self.delete_in_any_order(plan, &mut outcomes).await?;
-        self.delete_oldest_first(&superseded, &mut outcomes).await?;
+        self.delete_oldest_first(&superseded, &mut outcomes).await;
         self.finish(outcomes).await
     }
 
@@ -112,7 +126,7 @@ impl<'a> Deleter<'a> {
             location,
             listed_size: None,
         }];
-        let should_stop = || self.removal.should_stop();
+        let should_stop = || self.should_stop();
         match trash_writer.copy_batch(&original, &should_stop).await.pop() {
             Some(CopyOutcome::Failed(error)) => Err(error),
             Some(CopyOutcome::AlreadyDeleted | CopyOutcome::Kept(_)) => {
@@ -132,13 +146,16 @@ impl<'a> Deleter<'a> {
         plan: &mut Plan,
         outcomes: &mut Outcomes<'_>,
     ) -> Result<(), Error> {
-        let mut batch_size = self.files_per_request;
         let mut concurrent_batches = self.removal.max_concurrent_deletes;
+        // A request takes longer the more keys it has, so a small plan is spread over all requests.
+        let share = (outcomes.removed.to_delete.files as usize).div_ceil(concurrent_batches);
+        let mut batch_size = share.max(MIN_BATCH_FILES).min(self.files_per_request);
         if self.trash_writer.is_some() {
             batch_size = TRASH_BATCH_FILES;
             concurrent_batches = concurrent_batches.min(CONCURRENT_TRASH_BATCHES);
         }
         let mut finished_batches = stream::iter(plan.candidates.batches(CANDIDATES_PER_BATCH)?)
+            .take_while(|_| future::ready(self.fatal_error.get().is_none()))
             .map_ok(|batch| stream::iter(batch).map(Ok))
             .try_flatten()
             .try_filter(|file| {
@@ -147,13 +164,18 @@ impl<'a> Deleter<'a> {
             .try_chunks(batch_size)
             .map_err(|error| error.1)
             .map_ok(|batch| async {
-                Ok::<_, Error>((self.copy_and_delete_batch(&batch).await?, batch))
+                Ok::<_, Error>((self.copy_and_delete_batch(&batch).await, batch))
             })
             .try_buffer_unordered(concurrent_batches)
             .boxed();
-        while let Some((results, batch)) = finished_batches.try_next().await? {
-            for (file, outcome) in batch.iter().zip(results) {
-                self.record_outcome(file, outcome, outcomes)?;
+        while let Some(finished) = finished_batches.next().await {
+            match finished {
+                Ok((results, batch)) => {
+                    for (file, outcome) in batch.iter().zip(results) {
+                        self.record_outcome(file, outcome, outcomes);
+                    }
+                }
+                Err(error) => _ = self.fatal_error.set(error),
             }
         }
         Ok(())
@@ -165,11 +187,7 @@ impl<'a> Deleter<'a> {
     /// If a newer version were deleted while an older one remained, no metadata log might lead to
     /// the older one, and it would look like the metadata of another catalog. A bulk delete cannot
     /// be used, because any one of its keys may fail while the others succeed.
-    async fn delete_oldest_first(
-        &self,
-        files: &[Candidate],
-        outcomes: &mut Outcomes<'_>,
-    ) -> Result<(), Error> {
+    async fn delete_oldest_first(&self, files: &[Candidate], outcomes: &mut Outcomes<'_>) {
         // This is set once a file remains. Every later version then gets this outcome.
         let mut outcome_of_later_versions = None;
         for batch in files.chunks(TRASH_BATCH_FILES) {
@@ -182,7 +200,7 @@ impl<'a> Deleter<'a> {
             for file in batch {
                 let outcome = match (&outcome_of_later_versions, steps.next()) {
                     (None, Some(NextStep::Delete(copy))) => {
-                        final_outcome(self.send_delete_request(&[file]).await?.pop(), copy)
+                        final_outcome(self.send_delete_request(&[file]).await.pop(), copy)
                     }
                     (None, Some(NextStep::Finished(outcome))) => outcome,
                     (rest, _) => rest.clone().unwrap_or(Outcome::NotAttempted),
@@ -192,15 +210,14 @@ impl<'a> Deleter<'a> {
                     Outcome::Kept { reason } => Some(Outcome::Kept { reason }),
                     _ => Some(Outcome::NotAttempted),
                 };
-                self.record_outcome(file, outcome, outcomes)?;
+                self.record_outcome(file, outcome, outcomes);
             }
         }
-        Ok(())
     }
 
     /// Copies a batch to the trash where that is required, and then deletes it. Returns one outcome
     /// for each file, in order.
-    async fn copy_and_delete_batch(&self, batch: &[Candidate]) -> Result<Vec<Outcome>, Error> {
+    async fn copy_and_delete_batch(&self, batch: &[Candidate]) -> Vec<Outcome> {
         let steps = self.copy_to_trash(batch).await;
         let mut deletable = Vec::new();
         for (file, step) in batch.iter().zip(&steps) {
@@ -212,12 +229,12 @@ impl<'a> Deleter<'a> {
             .chunks(self.files_per_request)
             .map(|files| self.send_delete_request(files))
             .collect();
-        let mut deletions = future::try_join_all(requests).await?.into_iter().flatten();
+        let mut deletions = future::join_all(requests).await.into_iter().flatten();
         let outcomes = steps.into_iter().map(|step| match step {
             NextStep::Delete(copy) => final_outcome(deletions.next(), copy),
             NextStep::Finished(outcome) => outcome,
         });
-        Ok(outcomes.collect())
+        outcomes.collect()
     }
 
     /// Copies the files that belong in the trash, and returns the next step for each file in order.
@@ -241,7 +258,7 @@ impl<'a> Deleter<'a> {
                 listed_size,
             });
         }
-        let should_stop = || self.removal.should_stop();
+        let should_stop = || self.should_stop();
         let copies = self
             .removal
             .stop
@@ -273,43 +290,56 @@ impl<'a> Deleter<'a> {
     ///
     /// The pause and cancellation are checked after the wait for a permit, so that a queued request
     /// is not sent once either has happened.
-    async fn send_delete_request(&self, batch: &[&Candidate]) -> Result<Vec<Outcome>, Error> {
+    async fn send_delete_request(&self, batch: &[&Candidate]) -> Vec<Outcome> {
         let _permit = self.requests.acquire().await;
-        if self.removal.should_stop() {
-            return Ok(vec![Outcome::NotAttempted; batch.len()]);
+        if self.should_stop() {
+            return vec![Outcome::NotAttempted; batch.len()];
         }
         let connection = self.removal.connection;
         let mut results: Vec<Result<(), String>> = Vec::new();
-        for files in batch.chunk_by(|a, b| a.directory == b.directory) {
-            let directory = files[0].directory(&self.directory);
-            let keys: Vec<String> = files.iter().map(|file| file.key.clone()).collect();
-            if let Some(delete) = &self.removal.delete_function {
-                for key in keys {
-                    results.push(delete(directory.join_verbatim(&key)).await);
-                }
-            } else {
-                let store = connection.stores().store_for(&directory).await?;
-                for result in store.delete(&directory, keys).await {
-                    results.push(result.map_err(|error| error.to_string()));
-                }
+        let delete_all = async {
+            for files in batch.chunk_by(|a, b| a.directory == b.directory) {
+                let directory = files[0].directory(&self.directory);
+                let keys: Vec<String> = files.iter().map(|file| file.key.clone()).collect();
+                results.extend(self.delete_keys(&directory, keys).await);
             }
-        }
+        };
+        with_grace(self.removal.stop, DELETE_GRACE, delete_all).await;
+        results.resize_with(batch.len(), || Err(NO_RESPONSE.to_owned()));
         let outcomes = results.into_iter().map(|result| match result {
             Ok(()) => Outcome::Deleted,
             Err(error) => Outcome::Failed {
                 error: connection.redact(&error),
             },
         });
-        Ok(outcomes.collect())
+        outcomes.collect()
+    }
+
+    async fn delete_keys(
+        &self,
+        directory: &Location,
+        keys: Vec<String>,
+    ) -> Vec<Result<(), String>> {
+        if let Some(delete) = &self.removal.delete_function {
+            let mut results = Vec::new();
+            for key in keys {
+                results.push(delete(directory.join_verbatim(&key)).await);
+            }
+            return results;
+        }
+        match self.removal.connection.stores().store_for(directory).await {
+            Ok(store) => {
+                let results = store.delete(directory, keys).await.into_iter();
+                results
+                    .map(|result| result.map_err(|error| error.to_string()))
+                    .collect()
+            }
+            Err(error) => vec![Err(error.to_string()); keys.len()],
+        }
     }
 
     /// Adds a file's outcome to the counts, the progress and the report.
-    fn record_outcome(
-        &self,
-        file: &Candidate,
-        outcome: Outcome,
-        outcomes: &mut Outcomes<'_>,
-    ) -> Result<(), Error> {
+    fn record_outcome(&self, file: &Candidate, outcome: Outcome, outcomes: &mut Outcomes<'_>) {
         self.removal.progress.finished_deletes.add(1);
         let removed = &mut *outcomes.removed;
         match &outcome {
@@ -327,7 +357,11 @@ impl<'a> Deleter<'a> {
             }
             Outcome::WouldDelete | Outcome::Pending | Outcome::NotAttempted => {}
         }
-        outcomes.report.push(file, outcome)
+        if self.fatal_error.get().is_none()
+            && let Err(error) = outcomes.report.push(file, outcome)
+        {
+            _ = self.fatal_error.set(error);
+        }
     }
 
     /// Writes the final report. Fails if any file that was to be deleted remains, or else if the
@@ -347,13 +381,24 @@ impl<'a> Deleter<'a> {
             // The result holds whole seconds, so the time is rounded up.
             removed.trash_due_time = time_from_millis(due_at.timestamp_millis() + 1000);
         }
-        let written = match &removal.report {
-            Some(file) => report.write(removal.connection, file).await,
-            None => Ok(()),
-        };
         let planned = removed.to_delete.files;
         let deleted = removed.deleted.files;
         let failed = removed.failed.files;
+        // The report that lists the plan is kept, because the final one would lack some files.
+        if let Some(error) = self.fatal_error.get() {
+            let progress = format!("The run ended after deleting {deleted} of {planned} files.");
+            return Err(error.clone().with_context(progress));
+        }
+        let mut written = Ok(());
+        if let Some(file) = &removal.report {
+            let write = report.write(removal.connection, file);
+            written = with_grace(removal.stop, REPORT_GRACE, write)
+                .await
+                .unwrap_or_else(|| {
+                    let message = "The run was stopped before it could write its final report.";
+                    Err(Error::new(ErrorKind::Interrupted, message))
+                });
+        }
         if deleted + failed < planned && removal.pause.is_on() {
             let progress = format!("The run had already deleted {deleted} of {planned} files.");
             return Err(Pause::error(&progress));
@@ -362,7 +407,12 @@ impl<'a> Deleter<'a> {
             let message = format!(
                 "{failed} of {planned} files could not be deleted; the first was {first_error}."
             );
-            return Err(Error::new(ErrorKind::DeleteFailed, message)
+            let kind = if removal.stop.is_cancelled() {
+                ErrorKind::Interrupted
+            } else {
+                ErrorKind::DeleteFailed
+            };
+            return Err(Error::new(kind, message)
                 .with_hint("Fix the cause, and the next orphan scan or prune deletes them."));
         }
         if deleted < planned {

@@ -47,6 +47,11 @@ impl StateLocation {
         self.staged().join(file_name(recorded))
     }
 
+    /// Returns the empty file that is created twice to test whether the store has put-if-absent.
+    pub fn conditional_write_probe(&self) -> Location {
+        self.0.join("conditional-write-probe")
+    }
+
     fn staged(&self) -> Location {
         self.0.join("staged")
     }

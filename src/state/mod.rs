@@ -4,7 +4,7 @@
 //! <table>/_lakewarden/   or   <stateLocation>/<table UUID>-<hash of the table's location>/
 //!     reports/<deletion>.jsonl
 //!     trash/<deletion>/
-//!     commits/, unsettled/, staged/
+//!     commits/, unsettled/, staged/, conditional-write-probe
 //!     writes/<write id>.json
 //!     replica/
 //!     compaction/shards/
@@ -109,6 +109,11 @@ impl StateLocation {
     /// Returns the cache of the metadata files of nested tables, which only the orphan scan reads.
     pub fn nested_metadata_cache(&self) -> Location {
         self.0.join("metadata-cache/nested.json")
+    }
+
+    /// Returns the cache of the times at which the runs in the trash come due.
+    pub fn trash_cache(&self) -> Location {
+        self.0.join("metadata-cache/trash.json")
     }
 }
 

@@ -4,33 +4,28 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use backon::Retryable;
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
-use futures::stream::{self, BoxStream, StreamExt};
 use http::{HeaderMap, Method};
-use object_store::client::{HttpClient, HttpError, HttpRequest, HttpRequestBody};
-use object_store::{BackoffConfig, Certificate, ClientOptions, RetryConfig};
-use serde::Deserialize;
+use object_store::client::{HttpError, HttpRequest, HttpRequestBody, HttpService};
+use object_store::{Certificate, ClientOptions};
 
-use super::http::{self as web, CONNECT_TIMEOUT, FIRST_RETRY_DELAY, READ_TIMEOUT};
-use super::{Entry, EntryKind, FileStat, StoreError, is_failure_to_connect};
+use super::http::{self as web, CONNECT_TIMEOUT, READ_TIMEOUT, extract_error_message};
+use super::transport::{AtMostOnce, NeverSent, StoreService, WholeBody};
+use super::{Entry, EntryKind, FileStat, StoreError, has_cause};
 use crate::api::properties::Properties;
 use crate::common::Error;
 use crate::common::location::Location;
 use crate::common::secrets::Secrets;
 use crate::common::text::shorten;
 
-pub const DEFAULT_RETRIES: usize = 5;
 /// How many files are deleted concurrently in a store that needs one request for each file.
 pub const CONCURRENT_SINGLE_DELETES: usize = 16;
 pub const NOT_FOUND: u16 = 404;
-/// The query parameter that limits a listing to the direct children of its prefix.
-pub const DELIMITER_PARAMETER: &str = "&delimiter=%2F";
 /// The most bytes of a response's body that an error message quotes.
 const MAX_QUOTED_BYTES: usize = 500;
 
-/// Adds a signature or a token to a request. It is called again for each retry.
+/// Adds a signature or a token to a request.
 #[async_trait]
 pub trait Authorizer: Send + Sync {
     async fn authorize(&self, request: &mut HttpRequest) -> Result<(), StoreError>;
@@ -80,7 +75,7 @@ impl ApiRequest {
         self
     }
 
-    /// Ensures that the request is sent at most once.
+    /// Ensures that the request is sent again only if the store has not acted on it.
     pub fn without_retry(mut self) -> Self {
         self.may_retry = false;
         self
@@ -88,6 +83,10 @@ impl ApiRequest {
 
     fn to_http(&self) -> Result<HttpRequest, StoreError> {
         let mut builder = http::Request::builder().method(&self.method).uri(&self.url);
+        builder = builder.extension(WholeBody);
+        if !self.may_retry {
+            builder = builder.extension(AtMostOnce);
+        }
         for (name, value) in &self.headers {
             builder = builder.header(*name, value);
         }
@@ -118,91 +117,49 @@ impl ApiResponse {
     }
 }
 
-struct FailedAttempt {
-    error: StoreError,
-    is_transient: bool,
-}
-
-impl FailedAttempt {
-    fn permanent(error: StoreError) -> Self {
-        Self {
-            error,
-            is_transient: false,
-        }
-    }
-}
-
-/// Authorizes, sends and retries requests to one object store.
+/// Authorizes and sends requests to one object store.
 #[derive(Clone)]
 pub struct ApiClient {
-    client: HttpClient,
+    pub service: StoreService,
     authorizer: Arc<dyn Authorizer>,
     secrets: Secrets,
-    pub max_retries: usize,
 }
 
 impl ApiClient {
     pub fn new(
         properties: &Properties,
         authorizer: impl Authorizer + 'static,
-        max_retries: usize,
-    ) -> Result<Self, Error> {
-        Ok(Self {
-            client: HttpClient::new(web::client(properties)?),
+        service: StoreService,
+    ) -> Self {
+        Self {
+            service,
             authorizer: Arc::new(authorizer),
             secrets: properties.secrets().clone(),
-            max_retries,
-        })
+        }
     }
 
-    /// Sends a request and reads the whole response.
+    /// Sends a request, with retries, and reads the whole response.
     ///
-    /// Network errors and transient statuses are retried, unless the request forbids that. Any
-    /// status that the request does not accept is an error, and 401 and 403 are
+    /// Any status that the request does not accept is an error, and 401 and 403 are
     /// [`StoreError::Denied`].
     pub async fn send(&self, request: ApiRequest) -> Result<ApiResponse, StoreError> {
-        (|| self.send_once(&request))
-            .retry(web::backoff(self.max_retries))
-            .when(|attempt| attempt.is_transient && request.may_retry)
-            .await
-            .map_err(|attempt| attempt.error)
-    }
-
-    async fn send_once(&self, request: &ApiRequest) -> Result<ApiResponse, FailedAttempt> {
-        let mut http_request = request.to_http().map_err(FailedAttempt::permanent)?;
-        let authority = http_request
-            .uri()
-            .authority()
-            .map(ToString::to_string)
-            .unwrap_or_default();
-        self.authorizer
-            .authorize(&mut http_request)
-            .await
-            .map_err(FailedAttempt::permanent)?;
-
-        let network_error = |error: HttpError| {
-            // The part before an `@` may contain a password.
-            let host = authority.rsplit('@').next().unwrap_or_default();
-            let cause = web::describe(&error);
-            let problem = format!("no complete response came from {host}: {cause}");
-            let was_never_sent = !request.may_retry && is_failure_to_connect(&error);
-            let error = if was_never_sent {
+        let mut http_request = request.to_http()?;
+        let host = http_request.uri().host().unwrap_or_default().to_owned();
+        self.authorizer.authorize(&mut http_request).await?;
+        let request_error = |error: HttpError| {
+            let cause = std::error::Error::source(&error).map(ToString::to_string);
+            let cause = self.secrets.redact(&cause.unwrap_or_default());
+            let cause = shorten(&cause, MAX_QUOTED_BYTES);
+            let problem = format!("a request to {host} failed: {cause}");
+            if has_cause(&error, |_: &NeverSent| true) {
                 StoreError::NotSent(problem)
             } else {
                 StoreError::Other(problem)
-            };
-            FailedAttempt {
-                error,
-                is_transient: true,
             }
         };
-        let (head, body) = self
-            .client
-            .execute(http_request)
-            .await
-            .map_err(network_error)?
-            .into_parts();
-        let body = body.bytes().await.map_err(network_error)?;
+        let response = self.service.call(http_request).await;
+        let (head, body) = response.map_err(request_error)?.into_parts();
+        let body = body.bytes().await.map_err(request_error)?;
         let response = ApiResponse {
             status: head.status.as_u16(),
             body: String::from_utf8_lossy(&body).into_owned(),
@@ -213,46 +170,18 @@ impl ApiClient {
             return Ok(response);
         }
         let summary = response.error_summary();
-        let error = match response.status {
-            401 | 403 => StoreError::Denied(format!("{}, {summary}", request.action)),
-            300..=399 => {
-                StoreError::Other(format!("{summary}. Check the store's region and endpoint"))
-            }
-            _ => StoreError::Other(summary),
-        };
-        Err(FailedAttempt {
-            error,
-            is_transient: web::is_transient(head.status),
-        })
-    }
-
-    /// Streams the pages of a listing, with one request at a time.
-    ///
-    /// `build_request` receives the continuation token, which is `None` for the first page.
-    /// `parse_page` receives the body of each response.
-    pub fn list_pages(
-        &self,
-        build_request: impl Fn(Option<&str>) -> ApiRequest + Send + Sync + 'static,
-        parse_page: impl Fn(&str) -> Result<Page, StoreError> + Send + Sync + 'static,
-    ) -> BoxStream<'static, Result<Vec<Entry>, StoreError>> {
-        let shared = Arc::new((self.clone(), build_request, parse_page));
-        stream::try_unfold(Cursor::Start, move |cursor| {
-            let shared = shared.clone();
-            async move {
-                let (client, build_request, parse_page) = shared.as_ref();
-                let token = match cursor {
-                    Cursor::Start => None,
-                    Cursor::Token(token) => Some(token),
-                    Cursor::End => return Ok(None),
-                };
-                let response = client.send(build_request(token.as_deref())).await?;
-                let page = parse_page(&response.body)?;
-                let next_token = check_next_token(token.as_deref(), page.next_token)?;
-                let cursor = next_token.map_or(Cursor::End, Cursor::Token);
-                Ok(Some((page.entries, cursor)))
-            }
-        })
-        .boxed()
+        Err(
+            match (response.status, response.header("x-amz-bucket-region")) {
+                (401 | 403, _) => StoreError::Denied(format!("{}, {summary}", request.action)),
+                (301 | 400, Some(region)) => StoreError::Other(format!(
+                    "{summary}. Check that s3.region is the bucket's region, which is {region}"
+                )),
+                (300..=399, _) => {
+                    StoreError::Other(format!("{summary}. Check the store's region and endpoint"))
+                }
+                _ => StoreError::Other(summary),
+            },
+        )
     }
 }
 
@@ -262,13 +191,6 @@ pub struct Page {
     pub entries: Vec<Entry>,
     /// The continuation token. It is absent or empty on the last page.
     pub next_token: Option<String>,
-}
-
-/// The position in a listing.
-enum Cursor {
-    Start,
-    Token(String),
-    End,
 }
 
 /// Returns the continuation token for the next request, or `None` if the listing is complete.
@@ -286,7 +208,7 @@ pub fn check_next_token(
     }
 }
 
-/// Returns the options for an `object_store` client of the server at `url`.
+/// Returns the options with which `object_store` requests the credentials for the server at `url`.
 pub fn client_options(properties: &Properties, url: &str) -> Result<ClientOptions, Error> {
     let mut options = ClientOptions::new()
         .with_allow_http(url.starts_with("http:"))
@@ -297,18 +219,6 @@ pub fn client_options(properties: &Properties, url: &str) -> Result<ClientOption
         options = options.with_root_certificate(certificate);
     }
     Ok(options)
-}
-
-pub fn retry_config(max_retries: usize) -> RetryConfig {
-    let backoff = BackoffConfig {
-        init_backoff: FIRST_RETRY_DELAY,
-        ..Default::default()
-    };
-    RetryConfig {
-        backoff,
-        max_retries,
-        ..Default::default()
-    }
 }
 
 /// Returns the key of a file in its bucket, which has no leading slash.
@@ -391,37 +301,4 @@ pub fn directory_entry(prefix: &str, key: &str) -> Result<Entry, StoreError> {
         kind: EntryKind::Directory,
         stat: None,
     })
-}
-
-/// Reduces an XML error document to its code and message, and a JSON one to its message. Any other
-/// text is returned unchanged.
-///
-/// The rest of such a document can quote the request, including its session token.
-pub fn extract_error_message(text: &str) -> String {
-    #[derive(Default, Deserialize)]
-    #[serde(rename_all = "PascalCase", default)]
-    struct XmlError {
-        code: String,
-        message: String,
-    }
-    if let Some(start) = text.find("<Error>") {
-        let error: XmlError = quick_xml::de::from_str(&text[start..]).unwrap_or_default();
-        // Azure puts the request's id and time on further lines.
-        let first_line = error.message.lines().next().unwrap_or_default();
-        return format!("{}: {}", error.code, first_line.trim_end_matches('.'));
-    }
-    let json: serde_json::Value = serde_json::from_str(text).unwrap_or_default();
-    json["error"]["message"].as_str().unwrap_or(text).to_owned()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_quoted_request_is_removed_from_an_error_document() {
-        let body = "403: <?xml?><Error><Code>Bad</Code><Message>No.</Message>\
-                    <CanonicalRequest>token</CanonicalRequest></Error>";
-        assert_eq!(extract_error_message(body), "Bad: No");
-    }
 }

@@ -1,19 +1,19 @@
-//! Timeouts, retries, TLS settings and helpers for the HTTP clients of stores and catalogs.
+//! Timeouts, TLS settings and helpers for the HTTP clients of stores and catalogs.
 
 use std::time::Duration;
 
-use backon::ExponentialBuilder;
-use http::StatusCode;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
 
 use crate::api::known_properties::CA_BUNDLE;
 use crate::api::properties::Properties;
 use crate::common::{Error, ErrorKind};
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a server may be silent.
 pub const READ_TIMEOUT: Duration = Duration::from_secs(60);
-pub const FIRST_RETRY_DELAY: Duration = Duration::from_millis(200);
-const MAX_RETRY_DELAY: Duration = Duration::from_secs(20);
+/// How long one attempt may take in all, even if its response keeps trickling in.
+const REQUEST_TIMEOUT: Duration = Duration::from_mins(10);
 
 /// Returns the certificates of the Catalog's CA bundle, which are trusted in addition to the
 /// system's. `parse` converts PEM into the certificate type of the caller's HTTP client.
@@ -45,6 +45,9 @@ pub fn client(properties: &Properties) -> Result<reqwest::Client, Error> {
         .user_agent(concat!("lakewarden/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_TIMEOUT)
         .read_timeout(READ_TIMEOUT)
+        .timeout(REQUEST_TIMEOUT)
+        // HTTP/2 would put all concurrent transfers into one connection, which is slower.
+        .http1_only()
         .redirect(reqwest::redirect::Policy::none())
         .retry(reqwest::retry::never())
         .build()
@@ -52,19 +55,6 @@ pub fn client(properties: &Properties) -> Result<reqwest::Client, Error> {
             Error::new(ErrorKind::WorkerFailed, "Cannot create an HTTP client.")
                 .with_source(describe(&error))
         })
-}
-
-pub fn backoff(retries: usize) -> ExponentialBuilder {
-    ExponentialBuilder::new()
-        .with_min_delay(FIRST_RETRY_DELAY)
-        .with_max_delay(MAX_RETRY_DELAY)
-        .with_max_times(retries)
-        .with_jitter()
-}
-
-/// Returns whether a request that failed with this status may succeed if it is sent again.
-pub fn is_transient(status: StatusCode) -> bool {
-    matches!(status.as_u16(), 408 | 429 | 500 | 502 | 503 | 504)
 }
 
 /// Percent-encodes every character except those that RFC 3986 calls unreserved.
@@ -87,5 +77,38 @@ pub fn describe(error: &(dyn std::error::Error + 'static)) -> String {
     match std::iter::successors(error.source(), |&error| error.source()).last() {
         Some(cause) => format!("{error}: {cause}"),
         None => error.to_string(),
+    }
+}
+
+/// Reduces an XML error document to its code and message, and a JSON one to its message. Any other
+/// text is returned unchanged.
+///
+/// The rest of such a document can quote the request, including its session token.
+pub fn extract_error_message(text: &str) -> String {
+    #[derive(Default, Deserialize)]
+    #[serde(rename_all = "PascalCase", default)]
+    struct XmlError {
+        code: String,
+        message: String,
+    }
+    if let Some(start) = text.find("<Error>") {
+        let error: XmlError = quick_xml::de::from_str(&text[start..]).unwrap_or_default();
+        // Azure puts the request's id and time on further lines.
+        let first_line = error.message.lines().next().unwrap_or_default();
+        return format!("{}: {}", error.code, first_line.trim_end_matches('.'));
+    }
+    let json: serde_json::Value = serde_json::from_str(text).unwrap_or_default();
+    json["error"]["message"].as_str().unwrap_or(text).to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_quoted_request_is_removed_from_an_error_document() {
+        let body = "403: <?xml?><Error><Code>Bad</Code><Message>No.</Message>\
+                    <CanonicalRequest>token</CanonicalRequest></Error>";
+        assert_eq!(extract_error_message(body), "Bad: No");
     }
 }

@@ -13,16 +13,22 @@ pub mod footer;
 mod gcs;
 pub mod http;
 pub mod leftovers;
+mod listing;
 mod local;
+pub mod memory;
+pub mod metadata_memory;
 mod parts;
 pub mod record;
 mod redacting;
 mod renewing;
+pub mod retry;
 mod s3;
 pub mod scratch_strings;
 pub mod spool;
 mod stores;
 pub mod transfer;
+mod transport;
+mod vended;
 
 use std::io::Read;
 use std::sync::Arc;
@@ -32,13 +38,17 @@ use bytes::Bytes;
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
 use object_store::path::Path;
-use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt, PutMode, WriteMultipart};
+use object_store::{
+    MultipartUpload, ObjectStore, ObjectStoreExt, PutMode, PutOptions, WriteMultipart,
+};
 use serde::{Deserialize, Serialize};
 
 pub use self::local::CanonicalPaths;
 use self::parts::PART_BYTES;
 pub use self::renewing::VendedProperties;
 pub use self::stores::{Stores, has_identity};
+use self::transport::{AtMostOnce, NeverSent};
+pub use self::vended::StoreLeases;
 use crate::common::limits::{self, Limit};
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
@@ -59,7 +69,7 @@ pub enum StoreError {
     Denied(String),
     #[error("it exceeds {0}")]
     TooLarge(Limit),
-    /// A request that is never retried could not connect, so the store has not acted on it.
+    /// The request of a commit could not connect, so the store has not acted on it.
     #[error("{0}")]
     NotSent(String),
     #[error("{0}")]
@@ -93,14 +103,11 @@ impl From<std::io::Error> for StoreError {
 impl From<object_store::Error> for StoreError {
     fn from(error: object_store::Error) -> Self {
         use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
-        let text = api_client::extract_error_message(&error.to_string());
-        let causes =
-            std::iter::successors(std::error::Error::source(&error), |cause| cause.source());
+        let text = http::extract_error_message(&error.to_string());
         // A local path such as `a/b` cannot exist if `a` is a regular file.
-        let is_under_a_file = causes
-            .filter_map(|cause| cause.downcast_ref::<std::io::Error>())
-            .any(|cause| cause.kind() == std::io::ErrorKind::NotADirectory);
-        if is_under_a_file {
+        let is_under_a_file =
+            |cause: &std::io::Error| cause.kind() == std::io::ErrorKind::NotADirectory;
+        if has_cause(&error, is_under_a_file) {
             return Self::NotFound;
         }
         match error {
@@ -163,8 +170,8 @@ pub enum ListDepth {
 pub enum WriteMode {
     Replace,
     IfAbsent,
-    /// Like `IfAbsent`, but the request is never retried. Commits use this, because a retry could
-    /// mistake the commit's own first attempt for a conflict.
+    /// Like `IfAbsent`, but the request is retried only if the store has not acted on it. Commits
+    /// use this, because a retry could mistake the commit's own first attempt for a conflict.
     IfAbsentOnce,
 }
 
@@ -176,10 +183,10 @@ pub trait Store: Send + Sync {
     /// Returns the `object_store` client, which retries failed requests.
     fn objects(&self) -> Arc<dyn ObjectStore>;
 
-    /// Returns the client for [`WriteMode::IfAbsentOnce`]. A store whose usual client retries must
-    /// override either this or [`Store::put`].
-    fn objects_without_retry(&self) -> Arc<dyn ObjectStore> {
-        self.objects()
+    /// Returns false if the store has been found to overwrite a file in spite of
+    /// [`WriteMode::IfAbsent`]. It may create the empty file `probe` to find out.
+    async fn honors_conditional_writes(&self, _probe: &Location) -> Result<bool, StoreError> {
+        Ok(true)
     }
 
     /// Writes a whole file atomically, and returns `true`.
@@ -192,24 +199,24 @@ pub trait Store: Send + Sync {
         content: Bytes,
         mode: WriteMode,
     ) -> Result<bool, StoreError> {
-        let objects = match mode {
-            WriteMode::Replace | WriteMode::IfAbsent => self.objects(),
-            WriteMode::IfAbsentOnce => self.objects_without_retry(),
-        };
-        let put_mode = match mode {
+        let mut options = PutOptions::from(match mode {
             WriteMode::Replace => PutMode::Overwrite,
             WriteMode::IfAbsent | WriteMode::IfAbsentOnce => PutMode::Create,
-        };
+        });
+        if mode == WriteMode::IfAbsentOnce {
+            options.extensions.insert(AtMostOnce);
+        }
         let path = object_path(file)?;
-        match objects
-            .put_opts(&path, content.into(), put_mode.into())
+        match self
+            .objects()
+            .put_opts(&path, content.into(), options)
             .await
         {
             Ok(_) => Ok(true),
             Err(object_store::Error::AlreadyExists { .. }) if mode != WriteMode::Replace => {
                 Ok(false)
             }
-            Err(error) if mode == WriteMode::IfAbsentOnce && is_failure_to_connect(&error) => {
+            Err(error) if has_cause(&error, |_: &NeverSent| true) => {
                 Err(StoreError::NotSent(StoreError::from(error).to_string()))
             }
             Err(error) => Err(error.into()),
@@ -360,11 +367,15 @@ pub trait Store: Send + Sync {
     async fn remove_if_empty(&self, _directory: &Location) {}
 }
 
-fn is_failure_to_connect(error: &(dyn std::error::Error + 'static)) -> bool {
+/// Returns whether one of the causes of `error` has the type `E`, and matches.
+fn has_cause<E: std::error::Error + 'static>(
+    error: &(dyn std::error::Error + 'static),
+    matches: impl Fn(&E) -> bool,
+) -> bool {
     let causes = std::iter::successors(error.source(), |&cause| cause.source());
     causes
-        .filter_map(|cause| cause.downcast_ref::<reqwest::Error>())
-        .any(reqwest::Error::is_connect)
+        .filter_map(|cause| cause.downcast_ref::<E>())
+        .any(matches)
 }
 
 /// Converts a location into an `object_store` path without changing its key. `Path::from` would
@@ -376,11 +387,17 @@ fn object_path(location: &Location) -> Result<Path, StoreError> {
 impl dyn Store {
     /// Reads a whole file into memory. Fails if it is larger than [`limits::FILE_BYTES`].
     pub async fn read(&self, location: &Location) -> Result<Bytes, StoreError> {
+        Ok(self.open(location).await?.bytes().await?)
+    }
+
+    /// Starts to read a whole file, so that the caller knows its size before it downloads it. Fails
+    /// if it is larger than [`limits::FILE_BYTES`].
+    pub async fn open(&self, location: &Location) -> Result<object_store::GetResult, StoreError> {
         let object = self.objects().get(&object_path(location)?).await?;
         limits::FILE_BYTES
             .check(object.meta.size)
             .map_err(StoreError::TooLarge)?;
-        Ok(object.bytes().await?)
+        Ok(object)
     }
 
     /// Reads a whole file, or returns `None` without reading it if it is larger than `max_bytes`.

@@ -32,19 +32,30 @@ impl Default for ScratchStrings {
 }
 
 impl ScratchStrings {
+    pub fn total_bytes(&self) -> u64 {
+        self.total_bytes
+    }
+
     pub fn put(&mut self, text: &str) -> Result<StringPosition, Error> {
-        self.file
-            .write_all(text.as_bytes())
-            .map_err(scratch_error)?;
+        self.put_bytes(text.as_bytes())
+    }
+
+    pub fn put_bytes(&mut self, bytes: &[u8]) -> Result<StringPosition, Error> {
+        self.file.write_all(bytes).map_err(scratch_error)?;
         let position = StringPosition {
             start: self.total_bytes,
-            length: text.len(),
+            length: bytes.len(),
         };
-        self.total_bytes += text.len() as u64;
+        self.total_bytes += bytes.len() as u64;
         Ok(position)
     }
 
     pub fn get(&mut self, position: StringPosition) -> Result<String, Error> {
+        let bytes = self.get_bytes(position)?;
+        String::from_utf8(bytes).map_err(|error| scratch_error(io::Error::other(error)))
+    }
+
+    pub fn get_bytes(&mut self, position: StringPosition) -> Result<Vec<u8>, Error> {
         let mut bytes = vec![0; position.length];
         self.file
             .seek(SeekFrom::Start(position.start))
@@ -53,6 +64,6 @@ impl ScratchStrings {
             .get_mut()
             .read_exact(&mut bytes)
             .map_err(scratch_error)?;
-        String::from_utf8(bytes).map_err(|error| scratch_error(io::Error::other(error)))
+        Ok(bytes)
     }
 }

@@ -1,15 +1,18 @@
 //! Opens the stores of one Catalog, and finds the store for each location.
 
-use std::collections::{HashMap, hash_map};
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use tokio::sync::{Mutex, RwLock};
 
+use super::metadata_memory;
 use super::renewing::VendedProperties;
+use super::transport::Transport;
+use super::vended::{StoreLeases, VendedStores};
 use super::{Entry, Store, StoreError, WriteMode, aws, azure, gcs, local, s3, write_error};
 use crate::api::properties::Properties;
-use crate::common::location::{Location, LocationHash, StoreId, unsupported_store_message};
+use crate::common::location::{Location, StoreId, unsupported_store_message};
 use crate::common::{Error, ErrorKind};
 
 /// Returns whether the properties specify an identity for any object store. If they do not, the
@@ -20,37 +23,12 @@ pub fn has_identity(properties: &Properties) -> bool {
         || azure::has_identity(properties)
 }
 
-fn open_store(
-    id: &StoreId,
-    properties: &Properties,
-    vended: Option<VendedProperties>,
-) -> Result<Arc<dyn Store>, Error> {
-    Ok(match id {
-        StoreId::Local => Arc::new(local::LocalStore::default()),
-        StoreId::S3 { bucket } => Arc::new(s3::S3Store::open(bucket, properties, vended)?),
-        StoreId::Gcs { bucket } => Arc::new(gcs::GcsStore::open(bucket, properties, vended)?),
-        StoreId::Azure { container, host } => Arc::new(azure::AzureStore::open(
-            container,
-            host.as_ref(),
-            properties,
-            vended,
-        )?),
-        StoreId::Unsupported { prefix } => {
-            return Err(Error::new(
-                ErrorKind::UnsupportedTable,
-                unsupported_store_message(prefix),
-            ));
-        }
-    })
-}
-
 /// The stores that one Catalog uses. Each store is opened when it is first needed, and then reused.
 pub struct Stores {
     properties: Properties,
     opened: Mutex<HashMap<StoreId, Arc<dyn Store>>>,
-    /// The stores that use settings or credentials from a REST catalog, keyed by the directory for
-    /// which the catalog returned them.
-    by_directory: RwLock<HashMap<LocationHash, Arc<dyn Store>>>,
+    vended: RwLock<VendedStores>,
+    transport: OnceLock<Result<Transport, Error>>,
 }
 
 impl Stores {
@@ -58,8 +36,48 @@ impl Stores {
         Self {
             properties,
             opened: Mutex::default(),
-            by_directory: RwLock::default(),
+            vended: RwLock::default(),
+            transport: OnceLock::new(),
         }
+    }
+
+    fn open_store(
+        &self,
+        id: &StoreId,
+        properties: &Properties,
+        vended: Option<VendedProperties>,
+    ) -> Result<Arc<dyn Store>, Error> {
+        let transport = || {
+            let transport = self
+                .transport
+                .get_or_init(|| Transport::new(&self.properties));
+            transport.as_ref().map_err(Error::clone)
+        };
+        Ok(match id {
+            StoreId::Local => Arc::new(local::LocalStore::default()),
+            StoreId::S3 { bucket } => {
+                Arc::new(s3::S3Store::open(bucket, properties, vended, transport()?)?)
+            }
+            StoreId::Gcs { bucket } => Arc::new(gcs::GcsStore::open(
+                bucket,
+                properties,
+                vended,
+                transport()?,
+            )?),
+            StoreId::Azure { container, host } => Arc::new(azure::AzureStore::open(
+                container,
+                host.as_ref(),
+                properties,
+                vended,
+                transport()?,
+            )?),
+            StoreId::Unsupported { prefix } => {
+                return Err(Error::new(
+                    ErrorKind::UnsupportedTable,
+                    unsupported_store_message(prefix),
+                ));
+            }
+        })
     }
 
     #[cfg(test)]
@@ -96,7 +114,7 @@ impl Stores {
     }
 
     /// Makes all later access to `directory` use these properties, and the vended credentials if
-    /// there are any.
+    /// there are any. That lasts at least until `leases` and its clones are dropped.
     ///
     /// This does nothing for a local directory. It also does nothing for a directory that is
     /// already registered, because vended credentials renew themselves.
@@ -105,34 +123,21 @@ impl Stores {
         directory: &Location,
         properties: &Properties,
         vended: Option<VendedProperties>,
+        leases: &StoreLeases,
     ) -> Result<(), Error> {
         let id = directory.store_id();
-        if id.is_cloud()
-            && let hash_map::Entry::Vacant(slot) = self
-                .by_directory
-                .write()
-                .await
-                .entry(directory.location_hash())
-        {
-            slot.insert(open_store(&id, properties, vended)?);
+        if id.is_cloud() {
+            let open = || self.open_store(&id, properties, vended);
+            let store = self.vended.write().await.register(directory, open)?;
+            leases.add(directory, store);
         }
         Ok(())
-    }
-
-    /// Returns the store that is registered for the innermost directory that contains `location`.
-    async fn registered_store(&self, location: &Location) -> Option<Arc<dyn Store>> {
-        let by_directory = self.by_directory.read().await;
-        if by_directory.is_empty() {
-            return None;
-        }
-        std::iter::successors(Some(location.clone()), Location::parent)
-            .find_map(|directory| by_directory.get(&directory.location_hash()).cloned())
     }
 
     /// Returns the store for `location`, and opens it if necessary. A store that is registered for
     /// one of the location's directories takes precedence.
     pub async fn store_for(&self, location: &Location) -> Result<Arc<dyn Store>, Error> {
-        if let Some(store) = self.registered_store(location).await {
+        if let Some(store) = self.vended.read().await.find(location) {
             return Ok(store);
         }
         let id = location.store_id();
@@ -140,7 +145,7 @@ impl Stores {
         if let Some(store) = opened.get(&id) {
             return Ok(store.clone());
         }
-        let store = open_store(&id, &self.properties, None)?;
+        let store = self.open_store(&id, &self.properties, None)?;
         opened.insert(id, store.clone());
         Ok(store)
     }
@@ -169,6 +174,17 @@ impl Stores {
             .read(location)
             .await
             .map_err(|error| error.to_read_error(location))
+    }
+
+    /// Reads the metadata file with which a table is loaded, within the [`metadata_memory`] limit.
+    pub async fn read_metadata_file(&self, location: &Location) -> Result<Bytes, Error> {
+        let store = self.store_for(location).await?;
+        let read = async {
+            let object = store.open(location).await?;
+            metadata_memory::reserve(object.meta.size).await;
+            Ok::<_, StoreError>(object.bytes().await?)
+        };
+        read.await.map_err(|error| error.to_read_error(location))
     }
 
     /// Creates or replaces a file atomically.

@@ -16,10 +16,12 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tracing::Instrument;
 
-use super::context::{Access, ReadContext, RunContext};
+use super::context::{Access, RunContext};
 use super::task::{Checked, Load, Output, Step, Task};
 use crate::api::protocol::Stage;
 use crate::api::task::{Commits, Deletes, Effects, Output as _, Spec};
+use crate::catalog::TableHandle;
+use crate::common::stopping::{TASK_GRACE, with_grace};
 use crate::common::{Error, ErrorKind, Failure, host};
 use crate::removal::guards;
 use crate::replica::ReplicaRecords;
@@ -65,7 +67,9 @@ pub fn run<'a, T: Task>(
 ) -> BoxFuture<'a, Outcome<Output<T>>> {
     let outcome = async move {
         let mut output = None;
-        match run_steps::<T>(spec, run, &mut output).await {
+        let steps = run_steps::<T>(spec, run, &mut output).boxed();
+        let ended = with_grace(&run.stop_ignoring_window, TASK_GRACE, steps).await;
+        match ended.unwrap_or_else(|| Err(abandoned(run))) {
             Ok(shard_plan) => Outcome {
                 result: Ok(output.unwrap_or_default()),
                 shard_plan,
@@ -88,6 +92,17 @@ pub fn run<'a, T: Task>(
     };
     let span = tracing::info_span!("task", task = %T::Spec::NAME);
     outcome.instrument(span).boxed()
+}
+
+/// Returns the error for a task that was dropped, because it did not end after the run's stop.
+fn abandoned(run: &RunContext) -> Error {
+    let explanation = "The run was stopped, and a request that was in flight got no response.";
+    let mut commits = run.ledger.update().into_iter();
+    match commits.find(|commit| commit.id == run.ledger.id && !commit.state.is_settled()) {
+        Some(commit) => Error::new(ErrorKind::CommitStateUnknown, commit.to_condition().message)
+            .with_context(explanation),
+        None => Error::new(ErrorKind::Interrupted, explanation),
+    }
 }
 
 /// Returns the plan for the shards, if the task fans out.
@@ -131,7 +146,7 @@ async fn run_attempt<T: Task>(
 ) -> Result<Step, Error> {
     let context = access.read();
     let admission = context
-        .unless_stopped(admit(task, effects, context).boxed())
+        .unless_stopped(admit(task, effects, access).boxed())
         .await?;
     let Admission::Admitted { table, findings } = admission else {
         *output = Some(Output::<T>::skipped(IS_REPLICA));
@@ -186,8 +201,9 @@ enum Admission<T: Task> {
 async fn admit<T: Task>(
     task: &T,
     effects: &Effects,
-    context: &ReadContext,
+    access: Access<'_>,
 ) -> Result<Admission<T>, Error> {
+    let context = access.read();
     let connection = &context.table.connection;
     let loaded = T::Table::load(&context.table).await?;
     let table = loaded.to_table();
@@ -222,12 +238,22 @@ async fn admit<T: Task>(
     if (effects.deletes_own_files() || effects.commits_to_own_table())
         && let Some(table) = &table
     {
+        release_abandoned_locks(&context.table, access.is_dry_run()).await;
         context.check_none_can_land(&table.identity()).await?;
     }
     Ok(Admission::Admitted {
         table: loaded,
         findings,
     })
+}
+
+/// Releases a lock that an earlier run could not release, although its commit is settled.
+///
+/// A failure does not matter to the task, and is normal for a metastore that is used without locks.
+async fn release_abandoned_locks(table: &TableHandle, dry_run: bool) {
+    if !dry_run && let Some((name, locks)) = table.locks() {
+        _ = locks.release_abandoned_locks(name, dry_run).await;
+    }
 }
 
 /// Returns whether a task can be dropped in the middle of its work without losing track of a

@@ -16,16 +16,17 @@ use super::log;
 use super::run::Run;
 use super::survey::survey;
 use crate::api::health::Measurement;
-use crate::api::known_properties::CA_BUNDLE;
+use crate::api::known_properties::{CA_BUNDLE, FIRST_CONNECTION_TIMEOUT};
 use crate::api::ownership::RunClaims;
 use crate::api::protocol::{self, RunOrder, Stage, Summary, Work, WorkOrder};
 use crate::api::{CatalogSpec, TableSpec, TaskResult};
 use crate::catalog::Connection;
 use crate::commit::Ledger;
 use crate::common::progress::Progress;
-use crate::common::{Error, ErrorKind, Failure, Reason, digest};
+use crate::common::{Error, ErrorKind, Failure, Reason, digest, duration};
 use crate::removal::Pause;
 use crate::removal::ownership::OwnershipChecker;
+use crate::storage::retry;
 use crate::table::Table;
 use crate::tasks::HealthMeter;
 
@@ -57,10 +58,13 @@ async fn execute_order(
     stop: &CancellationToken,
 ) -> Result<Summary, Failure> {
     let order = read_order(order_file, digest).map_err(|error| error.to_failure([]))?;
-    let connection = connect(&order.catalog, None)?;
     match order.work {
-        Work::Run(run) => execute_run(&run, &connection, pause, stop).await,
+        Work::Run(run) => {
+            let connection = connect(&with_patience(&order.catalog), None)?;
+            execute_run(&run, &connection, pause, stop).await
+        }
         Work::Survey(work) => {
+            let connection = connect(&order.catalog, None)?;
             let discovery = order.catalog.discovery.as_ref();
             let survey = survey(&connection, work, discovery, print_line);
             let Some(surveyed) = stop.run_until_cancelled(survey).await else {
@@ -103,6 +107,16 @@ fn read_text(file: &Path) -> std::io::Result<String> {
     } else {
         std::io::read_to_string(content)
     }
+}
+
+/// Lets a run wait for a server that is down when it starts. Surveys report wrong addresses.
+fn with_patience(catalog: &CatalogSpec) -> CatalogSpec {
+    let mut catalog = catalog.clone();
+    let timeout = catalog
+        .properties
+        .entry(FIRST_CONNECTION_TIMEOUT.to_owned());
+    timeout.or_insert_with(|| duration::format(retry::MAX_TIMEOUT));
+    catalog
 }
 
 /// Connects to a Catalog with the Secrets and the CA bundle that the pod has for it.
@@ -217,7 +231,7 @@ async fn measure_health(connection: &Connection, spec: &TableSpec) -> Option<Mea
 fn connect_to_targets(order: &RunOrder) -> Result<BTreeMap<String, Connection>, Failure> {
     let mut catalogs = BTreeMap::new();
     for (index, (name, spec)) in order.targets.iter().enumerate() {
-        let connection = connect(spec, Some(index)).map_err(|failure| {
+        let connection = connect(&with_patience(spec), Some(index)).map_err(|failure| {
             Error::from(failure)
                 .with_context(format!("The Catalog {name} cannot be used."))
                 .to_failure([])

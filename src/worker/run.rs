@@ -108,10 +108,17 @@ impl Run<'_> {
         stop: &CancellationToken,
         stop_ignoring_window: &CancellationToken,
     ) -> Summary {
-        let table = match self.connection.find_table(self.table).await {
-            Ok(table) => table,
+        let table = match stop
+            .run_until_cancelled(self.connection.find_table(self.table))
+            .await
+        {
+            Some(Ok(table)) => table,
+            None => {
+                let message = "The run was stopped before it had found its table.";
+                return Failure::new(Reason::Interrupted, message).into();
+            }
             // A validation message can quote the Table's spec, which may contain a secret.
-            Err(failure) => return self.connection.to_failure(&failure.into()).into(),
+            Some(Err(failure)) => return self.connection.to_failure(&failure.into()).into(),
         };
         let context = RunContext {
             table,

@@ -20,6 +20,7 @@ use crate::common::text::shorten;
 use crate::common::{Error, ErrorKind, Failure};
 use crate::removal::ownership::{self, CONCURRENT_TABLES, SurveyPlan, TableToSurvey};
 use crate::replica::{ReplicaRecords, load_current_or_last_published};
+use crate::storage::metadata_memory::for_one_table;
 use crate::table::Table;
 use crate::tasks::HealthMeter;
 
@@ -187,6 +188,7 @@ pub async fn survey(
     };
     let mut results = stream::iter(tables)
         .map(start)
+        .map(for_one_table)
         .buffer_unordered(CONCURRENT_TABLES)
         .flat_map(stream::iter);
     while let Some(line) = results.next().await {

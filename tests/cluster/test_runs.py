@@ -105,7 +105,8 @@ def test_runs_on_one_table_are_queued_and_can_time_out_or_be_cancelled(team, sit
     assert len(site.scans()) == 4
 
 
-def test_a_run_finishes_although_a_sidecar_keeps_running(team, site, tmp_path):
+def test_a_run_finishes_although_sidecars_keep_running_and_shorten_its_summary(team, site, tmp_path):
+    """The kubelet divides the room for termination messages among all containers."""
     key = tmp_path / "key"
     certificate = tmp_path / "certificate"
     subject = ["-subj", "/CN=mesh", "-addext", f"subjectAltName=IP:{HOST}"]
@@ -117,8 +118,11 @@ def test_a_run_finishes_although_a_sidecar_keeps_running(team, site, tmp_path):
     def inject(request):
         review = json.loads(request.body)
         security = review["request"]["object"]["spec"]["containers"][0]["securityContext"]
-        sidecar = {"name": "mesh", "image": "localhost/pause:rig", "securityContext": security}
-        patch = base64.b64encode(json.dumps([{"op": "add", "path": "/spec/containers/0", "value": sidecar}]).encode())
+        is_run = "lakewarden.io/run" in review["request"]["object"]["metadata"]["labels"]
+        sidecar = {"image": "localhost/pause:rig", "securityContext": security}
+        sidecars = [sidecar | {"name": f"mesh-{number}"} for number in range(15 if is_run else 1)]
+        additions = [{"op": "add", "path": "/spec/containers/0", "value": sidecar} for sidecar in sidecars]
+        patch = base64.b64encode(json.dumps(additions).encode())
         response = {
             "uid": review.pop("request")["uid"],
             "allowed": True,
@@ -147,9 +151,16 @@ def test_a_run_finishes_although_a_sidecar_keeps_running(team, site, tmp_path):
         team.apply(kind | {"metadata": {"name": team.name}, "webhooks": [webhook]})
         site.add()
         site.connect()
-        team.apply(cluster.run("r"))
+        run = cluster.run("r")
+        run["spec"]["tasks"] = [{"expireSnapshots": {}}, {"deleteOrphanFiles": {}}, {"verifyTable": {}}]
+        team.apply(run)
         team.wait_for_condition("lwrun/r", "Succeeded", "True", "Completed")
         team.wait_for_condition("table/t", "Ready", "True", "Surveyed")
+        (pod,) = team.all("pods", "lakewarden.io/run=r")
+        (worker,) = (status for status in pod["status"]["containerStatuses"] if status["name"] == "worker")
+        assert len(worker["state"]["terminated"]["message"]) == 12 * 1024 // 16
+        assert "deletedFiles" in team.kubectl("logs", pod["metadata"]["name"], "-c", "worker")
+        team.kubectl("delete", "lwrun/r")
         eventually(lambda: not team.all("pods"))
     assert injected.is_set()
 

@@ -191,6 +191,33 @@ def test_a_large_list_of_orphans_spills_to_scratch_space(lake, tmp_path, monkeyp
     assert len(lake.clean({"maxDeletePercent": 100}).deleted) == 10_000
 
 
+def test_the_counts_are_true_if_scratch_space_fills_up_during_the_deletion(
+    s3_lake, s3, s3_proxy, tmp_path, monkeypatch
+):
+    """The plan has its scratch file by then, but the final report cannot create one."""
+    root = s3_lake.create().location()
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    entry = "<Contents><Key>{}</Key><Size>1</Size><LastModified>2024-01-01T00:00:00Z</LastModified></Contents>"
+    folder = f"{root.removeprefix('s3://lake/')}/data/{'x' * 250}/{'y' * 250}"
+    listed = "".join(entry.format(f"{folder}/{number:0200}") for number in range(20_000)).encode()
+    deleted = []
+
+    def intercept(request):
+        if request.is_scan and "_lakewarden" not in request.path:
+            return 200, s3_proxy.forward(request)[1].replace(b"<Contents>", listed + b"<Contents>", 1)
+        if request.is_delete:
+            shutil.rmtree(scratch, ignore_errors=True)
+            keys = re.findall(b"<Key>.*?</Key>", request.body)
+            deleted.extend(keys)
+            return 200, b"<DeleteResult>%s</DeleteResult>" % b"".join(b"<Deleted>%s</Deleted>" % key for key in keys)
+
+    s3_lake.use_proxy(s3_proxy).intercept = intercept
+    outcome = s3_lake.clean({"maxDeletePercent": 100, "maxConcurrentDeletes": 4, "trash": {"keepFor": "0s"}})
+    assert outcome.reason == "WriteFailed" and "scratch" in outcome.message
+    assert 0 < outcome.result["deletedFiles"] == len(deleted) < 20_000
+
+
 def test_deletes_are_batched_concurrent_bounded_and_resumable(s3_lake, s3, s3_proxy):
     """apache/iceberg#8910, lakekeeper/lakekeeper#1021"""
     root = s3_lake.create().location()

@@ -164,3 +164,21 @@ def test_deeply_nested_json_in_a_schema_stops_only_a_copy(lake, table):
     assert len(lake.clean().deleted) == 1
     copy = {"prefixes": [{"source": lake.warehouse, "target": f"{lake.folder}/copy"}]}
     assert "limit of 127 levels" in refusal(lake, file, "copyTable", copy)
+
+
+@pytest.mark.parametrize("opening", ["[", "{a: ", "- "])
+def test_deeply_nested_yaml_is_refused_at_once(opening):
+    command = ["prlimit", "--cpu=5", product.BINARY, "validate", "-f", "-"]
+    done = subprocess.run(command, input=f"a:\n  {opening * 200_000}", capture_output=True, text=True)
+    assert done.returncode == 2 and "line 2: the YAML is nested too deeply" in done.stderr
+
+
+def test_a_run_completes_although_it_cannot_write_its_log(lake, table):
+    """The Namespace is logged as skipped."""
+    manifests = product.manifests(lake.spec, "db.t") + "---\n{apiVersion: v1, kind: Namespace, metadata: {name: n}}"
+    reader, closed_pipe = os.pipe()
+    os.close(reader)
+    for log in closed_pipe, os.open("/dev/full", os.O_WRONLY):
+        command = [product.BINARY, "run", "-f", "-"]
+        assert subprocess.run(command, input=manifests, stdout=subprocess.PIPE, stderr=log, text=True).returncode == 0
+        os.close(log)

@@ -219,7 +219,7 @@ def test_with_locks_an_applied_commit_succeeds_whatever_the_response(locked, ans
     locked.faults.script = [lambda deliver: deliver() or answer]
     assert (locked.expire().committed, locked.faults.commits, locked.snapshots()) == ("True", 1, 1)
     calls = [method for method in locked.faults.methods if not method.startswith("get_")]
-    assert calls == ["lock", "heartbeat", "alter_table_with_environment_context", "unlock"]
+    assert calls == ["show_locks", "lock", "heartbeat", "alter_table_with_environment_context", "unlock"]
 
 
 def test_a_lock_whose_response_is_lost_is_found_used_and_released(locked, hive):

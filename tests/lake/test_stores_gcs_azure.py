@@ -1,6 +1,7 @@
 """Behaviour that is specific to GCS and Azure: credentials, URI schemes, pagination and errors."""
 
 import json
+import threading
 import time
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -63,6 +64,27 @@ def test_a_listing_is_followed_through_short_and_empty_pages(lake):
         proxy.intercept = shorten
         assert lake.succeeds(secrets=changeable_keys(lake)).deleted == orphans
     assert sum(map(is_scan, proxy.requests)) > 7 and ids(table) == [0, 1]
+
+
+def test_the_folders_of_a_large_tree_are_listed_at_the_same_time(lake):
+    """The listing of each folder is held until the other one has arrived."""
+    table = lake.create()
+    names = [f"{folder}/{number}" for folder in ["a b+%41", "ż"] for number in range(130)]
+    orphans = {lake.orphan(name) for name in [*names, "a-beside"]}
+    size = "maxResults" if lake.warehouse.startswith("gs") else "maxresults"
+    together = threading.Barrier(2, timeout=20)
+
+    def shorten(request):
+        if is_scan(request):
+            if query(request)["prefix"].endswith(("/a b+%41/", "/ż/")):
+                together.wait()
+            request.path += f"&{size}=220"
+
+    with lake.proxied() as proxy:
+        proxy.intercept = shorten
+        assert lake.succeeds({"maxDeletePercent": 100}, secrets=changeable_keys(lake)).deleted == orphans
+    assert any(is_scan(request) and query(request)["prefix"].endswith("/ż/") for request in proxy.requests)
+    assert not together.broken and ids(table) == [0, 1]
 
 
 def test_throttled_requests_and_broken_connections_are_retried(lake):

@@ -3,6 +3,7 @@
 import socket
 import struct
 import threading
+import time
 from contextlib import contextmanager, suppress
 from urllib.parse import quote
 
@@ -34,6 +35,11 @@ class Faults:
         self.script = []
         self.commits = 0
         self.checks_fail = False
+        # The proxies for Hive and PostgreSQL close each new connection until this time of the monotonic clock.
+        self.refuses_until = 0
+
+    def refuses_connections(self):
+        return time.monotonic() < self.refuses_until
 
     def on_commit(self, deliver):
         """Returns an HTTP status to respond with, "lost" to send no response, or None to pass on the real response."""
@@ -74,6 +80,8 @@ def postgres_faults(address, faults):
     servers = []
 
     def relay(client):
+        if faults.refuses_connections():
+            return client.close()
         server = socket.create_connection((host, int(port)))
         held = []
         is_held = [False]

@@ -141,11 +141,12 @@ def hive_faults(server, faults):
     """Runs a Thrift proxy that injects faults.
 
     A status that is not in EXCEPTION_MESSAGES is reported as a failure of the metastore's database. Responses to the
-    methods in `faults.unanswered` are dropped.
+    methods in `faults.unanswered` are dropped, and `faults.edit_answer` may change the others.
     """
     listener = socket.create_server((HOST, 0))
     faults.methods = []
     faults.unanswered = []
+    faults.edit_answer = lambda method, answer: answer
 
     def exchange(message):
         with socket.create_connection((HOST, server.port)) as upstream:
@@ -154,13 +155,15 @@ def hive_faults(server, faults):
 
     def relay(client):
         with client, suppress(OSError):
+            if faults.refuses_connections():
+                return None
             message, method = read_message(client)
             answers = []
             faults.methods.append(method)
             if faults.checks_fail:
                 return client.sendall(exception_reply("blind").replace(b"\x0c\0\2", b"\x0c\0\1"))
             if method not in (ALTER, "create_table"):
-                answer = exchange(message)
+                answer = faults.edit_answer(method, exchange(message))
                 return client.sendall(b"" if method in faults.unanswered else answer)
             fault = faults.on_commit(lambda: answers.append(exchange(message)))
             if fault != "lost":

@@ -8,6 +8,8 @@ from pathlib import Path
 import yaml
 
 BINARY = Path(os.environ.get("LAKEWARDEN_BINARY", f"{os.environ['CARGO_TARGET_DIR']}/debug/lakewarden"))
+# Many tests stop a server for good, and must not wait for the default of 150 seconds.
+os.environ.setdefault("LAKEWARDEN_RETRY_TIMEOUT", "3s")
 # The fields of a run's work order that most tests need not choose. With these claims, no other table shares files.
 BASIC_WORK_ORDER = {
     "name": "r",

@@ -1257,6 +1257,11 @@ spec:
                           description: The number of commits that were not applied, and never will be.
                           format: int64
                           type: integer
+                        releasedLocks:
+                          description: The number of locks in a Hive Metastore that dead workers had left, and that were released.
+                          format: int64
+                          nullable: true
+                          type: integer
                         succeeded:
                           default: 0
                           description: The number of commits that were applied.

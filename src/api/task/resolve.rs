@@ -8,6 +8,7 @@ use super::traits::{Amounts, Detail, Output, Row, Spec, Tense};
 use crate::api::is_default;
 use crate::api::names::is_commit_id;
 use crate::api::problems::Problems;
+use crate::common::text::counted;
 
 /// The options of `resolveCommits`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -33,6 +34,9 @@ pub struct ResolveCommitsResult {
     pub unknown: i64,
     /// The number of commits that were abandoned.
     pub abandoned: i64,
+    /// The number of locks in a Hive Metastore that dead workers had left, and that were released.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub released_locks: Option<i64>,
 }
 
 impl Spec for ResolveCommitsSpec {
@@ -63,10 +67,14 @@ impl Spec for ResolveCommitsSpec {
 
 impl Output for ResolveCommitsResult {
     fn sentence(&self, _tense: Tense) -> String {
-        format!(
+        let commits = format!(
             "Commits: {} succeeded, {} failed, {} unknown, {} abandoned.",
             self.succeeded, self.failed, self.unknown, self.abandoned
-        )
+        );
+        match self.released_locks {
+            None => commits,
+            Some(locks) => format!("{commits} Released {}.", counted(locks, "abandoned lock")),
+        }
     }
 
     fn row(&self, _tense: Tense) -> Row {

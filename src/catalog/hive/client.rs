@@ -5,7 +5,6 @@
 use std::io;
 use std::time::Duration;
 
-use backon::Retryable;
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
@@ -15,8 +14,8 @@ use super::thrift::{self, Value};
 use crate::common::text::shorten;
 use crate::common::{Error, ErrorKind};
 use crate::storage::http;
+use crate::storage::retry::{RetryPolicy, Trouble};
 
-const RETRIES: usize = 3;
 const MAX_QUOTED_LENGTH: usize = 500;
 
 /// The metastore has no exception type for a denial, so only the message shows one. These phrases
@@ -28,10 +27,14 @@ const DENIAL_PHRASES: [&str; 3] = [
 ];
 /// Likewise, only the message shows that the condition of an `alter_table` did not hold.
 const CONFLICT_PHRASE: &str = "The table has been modified";
+/// Hive 4 checks that condition with a statement that fails if parameters are stored as CLOBs, as
+/// they are in Derby. The statement comes before the change, in the same transaction.
+const FAILED_CHECK_PHRASE: &str = r#"Error executing SQL query "update "TABLE_PARAMS""#;
 
 pub struct Client {
     /// The metastore's addresses, which are tried in this order.
     pub addresses: Vec<String>,
+    pub policy: RetryPolicy,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,6 +54,7 @@ pub struct CallError {
     /// The method and the resource that it was called on.
     call: String,
     message: String,
+    trouble: Option<Trouble>,
 }
 
 impl CallError {
@@ -62,6 +66,11 @@ impl CallError {
 
     pub fn is_conflict(&self) -> bool {
         self.is_exception_with(CONFLICT_PHRASE)
+    }
+
+    /// Returns true if the metastore could not evaluate the condition of an `alter_table`.
+    pub fn is_failed_check(&self) -> bool {
+        self.is_exception_with(FAILED_CHECK_PHRASE)
     }
 
     fn is_exception(&self) -> bool {
@@ -94,6 +103,15 @@ impl From<CallError> for Error {
     }
 }
 
+fn trouble_without_reply(error: &io::Error) -> Trouble {
+    match error.kind() {
+        io::ErrorKind::TimedOut => Trouble::Unavailable,
+        io::ErrorKind::InvalidData | io::ErrorKind::Other => Trouble::Fault,
+        // A proxy without a server closes the connection, and so does a server that requires TLS.
+        _ => Trouble::Unreachable,
+    }
+}
+
 /// Builds the arguments of a method that takes only one.
 pub fn only_argument(argument: Value) -> Value {
     Value::structure([(ONLY_ARGUMENT, argument)])
@@ -123,23 +141,31 @@ impl Client {
         resource: &str,
         arguments: Value,
     ) -> Result<Value, CallError> {
-        let call_once = || self.call_once(method, resource, arguments.clone());
-        call_once
-            .retry(http::backoff(RETRIES))
-            .when(|error| !error.is_exception())
-            .await
+        let call_once =
+            || self.call_once_within(http::READ_TIMEOUT, method, resource, arguments.clone());
+        let trouble_of = |result: &Result<Value, CallError>| result.as_ref().err()?.trouble;
+        self.policy.run(call_once, trouble_of).await
     }
 
+    /// Makes a call that must not arrive twice. It is retried only while no connection can be made.
     pub async fn call_once(
         &self,
         method: &str,
         resource: &str,
         arguments: Value,
     ) -> Result<Value, CallError> {
-        self.call_once_within(http::READ_TIMEOUT, method, resource, arguments)
-            .await
+        let call_once =
+            || self.call_once_within(http::READ_TIMEOUT, method, resource, arguments.clone());
+        let trouble_of = |result: &Result<Value, CallError>| {
+            let error = result.as_ref().err()?;
+            error
+                .trouble
+                .filter(|_| error.kind == CallErrorKind::NotSent)
+        };
+        self.policy.run(call_once, trouble_of).await
     }
 
+    /// Makes a call at once, and never retries it.
     pub async fn call_once_within(
         &self,
         time_limit: Duration,
@@ -147,15 +173,19 @@ impl Client {
         resource: &str,
         arguments: Value,
     ) -> Result<Value, CallError> {
-        let call_error = |kind, message: String| CallError {
+        let call_error = |kind, trouble, message: String| CallError {
             kind,
+            trouble,
             call: format!("{method} on {resource}"),
             message: shorten(&message, MAX_QUOTED_LENGTH),
         };
-        let mut connection = self
-            .connect()
-            .await
-            .map_err(|error| call_error(CallErrorKind::NotSent, error.to_string()))?;
+        let mut connection = self.connect().await.map_err(|error| {
+            call_error(
+                CallErrorKind::NotSent,
+                Some(Trouble::Unreachable),
+                error.to_string(),
+            )
+        })?;
         let exchange = async {
             connection
                 .write_all(&thrift::encode_call(method, &arguments))
@@ -165,10 +195,17 @@ impl Client {
         let reply = timeout(time_limit, exchange)
             .await
             .unwrap_or_else(|elapsed| Err(elapsed.into()))
-            .map_err(|error| call_error(CallErrorKind::NoReply, error.to_string()))?;
+            .map_err(|error| {
+                call_error(
+                    CallErrorKind::NoReply,
+                    Some(trouble_without_reply(&error)),
+                    error.to_string(),
+                )
+            })?;
         match reply.fields().find(|(id, _)| **id != RETURN_VALUE) {
             Some((id, thrown)) => Err(call_error(
                 CallErrorKind::Exception(*id),
+                None,
                 thrown.field(exception::MESSAGE).text().unwrap_or_default(),
             )),
             None => Ok(reply.field(RETURN_VALUE).clone()),

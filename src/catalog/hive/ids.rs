@@ -120,6 +120,7 @@ pub mod show_locks_response {
 pub mod show_locks_element {
     pub const LOCK_ID: i16 = 1;
     pub const STATE: i16 = 5;
+    pub const LAST_HEARTBEAT: i16 = 8;
     pub const AGENT_INFO: i16 = 13;
 }
 

@@ -5,14 +5,14 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
+use super::abandoned_locks::{list_own_locks, new_agent};
 use super::client::{CallErrorKind, Client, only_argument};
 use super::ids::{
-    lock_component, lock_id_request, lock_level, lock_request, lock_response, lock_state,
-    lock_type, show_locks_element, show_locks_request, show_locks_response,
+    lock_component, lock_id_request, lock_level, lock_request, lock_response, lock_state, lock_type,
 };
 use super::thrift::Value;
 use crate::catalog::metastore::QualifiedName;
-use crate::common::{Error, ErrorKind, host};
+use crate::common::{Error, ErrorKind};
 
 const FIRST_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 const MAX_CHECK_INTERVAL: Duration = Duration::from_secs(5);
@@ -28,32 +28,22 @@ pub struct Lock<'a> {
 }
 
 /// Finds a lock whose request got no reply, and returns the `LockResponse` that was lost.
-async fn find_by_agent(client: &Client, name: QualifiedName<'_>, agent: &Value) -> Option<Value> {
-    let request = Value::structure([
-        (show_locks_request::DATABASE, name.database.into()),
-        (show_locks_request::TABLE, name.table.into()),
-    ]);
-    let resource = format!("{}.{}", name.database, name.table);
-    let response = client
-        .call("show_locks", &resource, only_argument(request))
-        .await
-        .ok()?;
-    let lock = response
-        .field(show_locks_response::LOCKS)
-        .items()
-        .iter()
-        .find(|lock| lock.field(show_locks_element::AGENT_INFO) == agent)?;
-    let id = lock.field(show_locks_element::LOCK_ID).clone();
-    let state = lock.field(show_locks_element::STATE).clone();
+async fn find_by_marker(client: &Client, name: QualifiedName<'_>, marker: &str) -> Option<Value> {
+    let locks = list_own_locks(client, name).await.ok()?;
+    let lock = locks.into_iter().find(|lock| lock.marker == marker)?;
     Some(Value::structure([
-        (lock_response::LOCK_ID, id),
-        (lock_response::STATE, state),
+        (lock_response::LOCK_ID, lock.id),
+        (lock_response::STATE, lock.state),
     ]))
 }
 
 impl<'a> Lock<'a> {
-    /// Joins the queue for the table's lock.
-    pub async fn request(client: &'a Client, name: QualifiedName<'_>) -> Result<Self, Error> {
+    /// Joins the queue for the table's lock. `marker` identifies the attempt to commit.
+    pub async fn request(
+        client: &'a Client,
+        name: QualifiedName<'_>,
+        marker: &str,
+    ) -> Result<Self, Error> {
         // The metastore ignores case in the name of a table, but not in the name of a lock.
         let database = name.database.to_lowercase();
         let table = name.table.to_lowercase();
@@ -68,12 +58,12 @@ impl<'a> Lock<'a> {
             (lock_component::TABLE, name.table.into()),
         ]);
         let hostname = std::env::var("HOSTNAME").unwrap_or_else(|_| "unknown".to_owned());
-        let agent = Value::from(format!("lakewarden-{}", host::unique_id()).as_str());
+        let agent = Value::from(new_agent(marker).as_str());
         let request = Value::structure([
             (lock_request::COMPONENTS, Value::list(&[component])),
             (lock_request::USER, "lakewarden".into()),
             (lock_request::HOSTNAME, hostname.as_str().into()),
-            (lock_request::AGENT_INFO, agent.clone()),
+            (lock_request::AGENT_INFO, agent),
         ]);
         let resource = format!("{database}.{table}");
         let response = client
@@ -81,7 +71,7 @@ impl<'a> Lock<'a> {
             .await;
         let response = match response {
             Err(error) if error.kind == CallErrorKind::NoReply => {
-                find_by_agent(client, name, &agent).await.ok_or(error)?
+                find_by_marker(client, name, marker).await.ok_or(error)?
             }
             response => response?,
         };
@@ -103,14 +93,15 @@ impl<'a> Lock<'a> {
         *self.response.field(lock_response::STATE) == state.into()
     }
 
+    pub fn is_waiting(&self) -> bool {
+        self.is_in_state(lock_state::WAITING)
+    }
+
     /// Waits until the lock is acquired. Each check of its state also counts as a heartbeat.
     pub async fn wait(&mut self, limit: Duration, stop: &CancellationToken) -> Result<(), Error> {
         let started = Instant::now();
         let mut interval = FIRST_CHECK_INTERVAL;
-        while self.is_in_state(lock_state::WAITING)
-            && started.elapsed() < limit
-            && !stop.is_cancelled()
-        {
+        while self.is_waiting() && started.elapsed() < limit && !stop.is_cancelled() {
             stop.run_until_cancelled(sleep(interval)).await;
             self.response = self.call("check_lock").await?;
             interval = MAX_CHECK_INTERVAL.min(interval * 3 / 2);

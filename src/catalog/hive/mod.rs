@@ -1,5 +1,6 @@
 //! A Hive Metastore of version 2.3 or later.
 
+mod abandoned_locks;
 mod client;
 mod ids;
 mod lock;
@@ -12,6 +13,7 @@ use async_trait::async_trait;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use self::abandoned_locks::LOCKED_ALTER_TIMEOUT;
 use self::client::{CallError, CallErrorKind, Client, only_argument};
 use self::ids::{
     alter_table, client_capabilities, client_capability, create_table, environment_context,
@@ -23,21 +25,20 @@ use self::thrift::Value;
 use super::Catalog;
 use super::listing::NamespaceContents;
 use super::metastore::{Entry, METADATA_LOCATION, QualifiedName, table_not_found};
-use super::request::{CatalogResponse, CommitApi, LockingCatalog, PointerCatalog};
+use super::request::{AbandonedLocks, CatalogResponse, CommitApi, LockingCatalog, PointerCatalog};
 use crate::api::properties::Properties;
 use crate::api::{self, validate};
 use crate::common::identifier::Identifier;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind, host};
 use crate::iceberg::table::IcebergTable;
-use crate::storage::{Stores, http};
+use crate::storage::Stores;
+use crate::storage::retry::{RetryPolicy, Server};
 
+const ALTER_TABLE: &str = "alter_table_with_environment_context";
 const TABLES_PER_CALL: usize = 50;
 const DEFAULT_LOCK_TIMEOUT_MS: u64 = 180_000;
 const MAX_LOCK_TIMEOUT: Duration = Duration::from_hours(1);
-/// How long the lock is held for an `alter_table` call that has not returned. The limit is long,
-/// because a call that outlives the lock could overwrite the next writer's commit.
-const LOCKED_ALTER_TIMEOUT: Duration = Duration::from_mins(15);
 const POINTER_POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 const SERIALIZATION_LIBRARY: &str = "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe";
@@ -105,6 +106,18 @@ fn new_table(name: QualifiedName<'_>, entry: &Entry) -> Value {
     ])
 }
 
+/// Returns the `EnvironmentContext` of an `alter_table` call.
+///
+/// With a `base`, the call is conditional on it. A metastore before 2.3.10 or 4.0 ignores that.
+fn alter_context(base: Option<&str>) -> Value {
+    let mut properties = BTreeMap::from([("DO_NOT_UPDATE_STATS".to_owned(), "true".to_owned())]);
+    if let Some(base) = base {
+        properties.insert("expected_parameter_key".into(), METADATA_LOCATION.into());
+        properties.insert("expected_parameter_value".into(), base.into());
+    }
+    Value::structure([(environment_context::PROPERTIES, (&properties).into())])
+}
+
 fn response_to_alter(result: Result<Value, CallError>) -> CatalogResponse {
     let Err(error) = result else {
         return CatalogResponse::Accepted;
@@ -115,6 +128,10 @@ fn response_to_alter(result: Result<Value, CallError>) -> CatalogResponse {
         CatalogResponse::NotSent(error.into())
     } else if error.is_denial() {
         CatalogResponse::Rejected(error.into())
+    } else if error.is_failed_check() {
+        let message = "The metastore's database cannot check the condition of a commit.";
+        let error = Error::new(ErrorKind::CommitFailed, message).with_source(error);
+        CatalogResponse::Rejected(error.with_hint("Turn locks on for all writers.").into())
     } else {
         // The metastore reports a failure of its database as either of the method's exceptions,
         // even if the database failed while it was committing.
@@ -147,7 +164,10 @@ impl HiveCatalog {
             .parsed("iceberg.hive.lock-timeout-ms", "a whole number")?
             .unwrap_or(DEFAULT_LOCK_TIMEOUT_MS);
         Ok(Self {
-            client: Client { addresses },
+            client: Client {
+                addresses,
+                policy: RetryPolicy::new(Server::new("the metastore"), properties)?,
+            },
             uses_locks: properties
                 .parsed("iceberg.engine.hive.lock-enabled", "true or false")?
                 .unwrap_or(true),
@@ -189,34 +209,12 @@ impl HiveCatalog {
         let mut parameters = entry_of(&current).parameters_after_swap(base, file)?;
         parameters.retain(|name, _| !SNAPSHOT_PARAMETERS.contains(&name.as_str()));
         let altered = current.with_field(ids::table::PARAMETERS, (&parameters).into());
-        // The first two properties make the call conditional. A metastore before 2.3.10 or 4.0
-        // ignores them.
-        let properties = [
-            ("expected_parameter_key", METADATA_LOCATION),
-            ("expected_parameter_value", base),
-            ("DO_NOT_UPDATE_STATS", "true"),
-        ];
-        let properties =
-            BTreeMap::from(properties.map(|(key, value)| (key.to_owned(), value.to_owned())));
-        let context = Value::structure([(environment_context::PROPERTIES, (&properties).into())]);
         Ok(Value::structure([
             (alter_table::DATABASE, name.database.into()),
             (alter_table::TABLE, name.table.into()),
             (alter_table::NEW_TABLE, altered),
-            (alter_table::ENVIRONMENT_CONTEXT, context),
+            (alter_table::ENVIRONMENT_CONTEXT, alter_context(Some(base))),
         ]))
-    }
-
-    async fn alter(
-        &self,
-        table: &Identifier,
-        arguments: Value,
-        time_limit: Duration,
-    ) -> Result<Value, CallError> {
-        let method = "alter_table_with_environment_context";
-        self.client
-            .call_once_within(time_limit, method, &table.to_string(), arguments)
-            .await
     }
 
     /// Waits for the lock, and only then reads the entry and builds the `alter_table` arguments.
@@ -230,6 +228,11 @@ impl HiveCatalog {
         file: &str,
         stop: &CancellationToken,
     ) -> Result<Value, CatalogResponse> {
+        if lock.is_waiting() {
+            // If this fails, the wait runs into its timeout and reports the lock.
+            let release = self.release_abandoned_locks(table, false);
+            _ = stop.run_until_cancelled(release).await;
+        }
         lock.wait(self.lock_timeout, stop)
             .await
             .map_err(CatalogResponse::not_sent)?;
@@ -248,12 +251,26 @@ impl HiveCatalog {
     /// waits for the pointer to move, for at most the lock timeout.
     async fn alter_and_await_effect(
         &self,
+        lock: &Lock<'_>,
         table: &Identifier,
         base: &str,
         arguments: Value,
         stop: &CancellationToken,
     ) -> CatalogResponse {
-        let result = self.alter(table, arguments, LOCKED_ALTER_TIMEOUT).await;
+        let resource = table.to_string();
+        let client = &self.client;
+        let alter = |arguments| {
+            client.call_once_within(LOCKED_ALTER_TIMEOUT, ALTER_TABLE, &resource, arguments)
+        };
+        let mut result = alter(arguments.clone()).await;
+        // The lock alone orders the commits, as it does for Java and PyIceberg.
+        if result.as_ref().is_err_and(CallError::is_failed_check) {
+            if let Err(error) = lock.heartbeat().await {
+                return CatalogResponse::Rejected(error.into());
+            }
+            let context = alter_context(None);
+            result = alter(arguments.with_field(alter_table::ENVIRONMENT_CONTEXT, context)).await;
+        }
         if matches!(&result, Err(error) if error.kind == CallErrorKind::NoReply) {
             let moved = self.wait_until_pointer_leaves(table, base);
             stop.run_until_cancelled(timeout(self.lock_timeout, moved))
@@ -387,7 +404,12 @@ impl PointerCatalog for HiveCatalog {
     async fn swap(&self, table: &Identifier, base: &str, file: &str) -> CatalogResponse {
         match self.alter_arguments(table, base, file).await {
             Ok(arguments) => {
-                response_to_alter(self.alter(table, arguments, http::READ_TIMEOUT).await)
+                let resource = table.to_string();
+                response_to_alter(
+                    self.client
+                        .call_once(ALTER_TABLE, &resource, arguments)
+                        .await,
+                )
             }
             Err(response) => response,
         }
@@ -421,9 +443,11 @@ impl LockingCatalog for HiveCatalog {
         table: &Identifier,
         base: &str,
         file: &str,
+        marker: &str,
         stop: &CancellationToken,
     ) -> CatalogResponse {
-        let requested = async { Lock::request(&self.client, QualifiedName::of(table)?).await };
+        let requested =
+            async { Lock::request(&self.client, QualifiedName::of(table)?, marker).await };
         let mut lock = match requested.await {
             Ok(lock) => lock,
             Err(error) => return CatalogResponse::not_sent(error),
@@ -433,12 +457,24 @@ impl LockingCatalog for HiveCatalog {
             .await;
         let response = match arguments {
             Ok(arguments) => {
-                let alter = self.alter_and_await_effect(table, base, arguments, stop);
+                let alter = self.alter_and_await_effect(&lock, table, base, arguments, stop);
                 lock.keep_alive_during(alter).await
             }
             Err(response) => response,
         };
         lock.release().await;
         response
+    }
+
+    async fn release_lock_of(&self, table: &Identifier, marker: &str) -> Result<(), Error> {
+        abandoned_locks::release_by_marker(&self.client, QualifiedName::of(table)?, marker).await
+    }
+
+    async fn release_abandoned_locks(
+        &self,
+        table: &Identifier,
+        dry_run: bool,
+    ) -> Result<AbandonedLocks, Error> {
+        abandoned_locks::release_timed_out(&self.client, QualifiedName::of(table)?, dry_run).await
     }
 }

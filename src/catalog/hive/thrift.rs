@@ -142,6 +142,16 @@ impl Value {
         self
     }
 
+    pub fn long(&self) -> Option<i64> {
+        match self {
+            Self::Scalar {
+                type_id: I64,
+                bytes,
+            } => Some(i64::from_be_bytes(*bytes.first_chunk()?)),
+            _ => None,
+        }
+    }
+
     pub fn text(&self) -> Option<String> {
         match self {
             Self::Scalar {

@@ -5,14 +5,16 @@
 
 use std::time::{Duration, Instant};
 
+use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use serde::Deserialize;
 use tokio::sync::Mutex;
 
-use super::exchange;
+use super::exchange::{self, Resend};
 use crate::api::properties::Properties;
 use crate::api::validate;
 use crate::common::secrets::Secrets;
 use crate::common::{Error, ErrorKind};
+use crate::storage::retry::{RetryPolicy, Server};
 
 /// A token is renewed once this share of its lifetime has passed.
 const RENEWAL_POINT: f32 = 0.9;
@@ -24,6 +26,8 @@ pub struct Auth {
 
 struct ClientCredentialsGrant {
     endpoint: String,
+    headers: HeaderMap,
+    policy: RetryPolicy,
     form: Vec<(&'static str, String)>,
     /// The Catalog's secrets. Each new token is added to them, so that messages do not show it.
     secrets: Secrets,
@@ -41,8 +45,13 @@ struct TokenResponse {
 }
 
 impl Auth {
-    pub fn new(catalog_uri: &str, properties: &Properties) -> Result<Self, Error> {
-        let endpoint = match properties.get("oauth2-server-uri") {
+    /// `headers` are those of every request to the catalog.
+    pub fn new(
+        catalog_uri: &str,
+        headers: &HeaderMap,
+        properties: &Properties,
+    ) -> Result<Self, Error> {
+        let endpoint: String = match properties.get("oauth2-server-uri") {
             Some(uri) => validate::http_url(uri)
                 .map_err(|error| {
                     Error::new(
@@ -54,15 +63,23 @@ impl Auth {
                 .into(),
             None => format!("{catalog_uri}/v1/oauth/tokens"),
         };
-        let grant = properties
-            .get("credential")
-            .map(|credential| ClientCredentialsGrant::new(endpoint, credential, properties));
+        // Polaris needs its realm header here too. Another server gets no header, because one may
+        // hold a credential.
+        let origin = |uri: &str| url::Url::parse(uri).map(|url| url.origin());
+        let mut headers = headers.clone();
+        headers.remove(CONTENT_TYPE);
+        if origin(&endpoint) != origin(catalog_uri) {
+            headers.clear();
+        }
+        let grant = properties.get("credential").map(|credential| {
+            ClientCredentialsGrant::new(endpoint, headers, credential, properties)
+        });
         let token = properties.get("token").map(|value| Token {
             value: value.to_owned(),
             renew_at: None,
         });
         Ok(Self {
-            grant,
+            grant: grant.transpose()?,
             token: Mutex::new(token),
         })
     }
@@ -94,7 +111,12 @@ impl Auth {
 
 impl ClientCredentialsGrant {
     /// `credential` has the form `id:secret`, or is only a secret.
-    fn new(endpoint: String, credential: &str, properties: &Properties) -> Self {
+    fn new(
+        endpoint: String,
+        headers: HeaderMap,
+        credential: &str,
+        properties: &Properties,
+    ) -> Result<Self, Error> {
         let (client_id, client_secret) = match credential.split_once(':') {
             Some((id, secret)) => (Some(id), secret),
             None => (None, credential),
@@ -107,20 +129,23 @@ impl ClientCredentialsGrant {
             ("audience", properties.get("audience")),
             ("resource", properties.get("resource")),
         ];
-        Self {
+        Ok(Self {
             endpoint,
+            headers,
+            policy: RetryPolicy::new(Server::new("the token endpoint"), properties)?,
             secrets: properties.secrets().clone(),
             form: form
                 .into_iter()
                 .filter_map(|(key, value)| Some((key, value?.to_owned())))
                 .collect(),
-        }
+        })
     }
 
     async fn fetch_token(&self, client: &reqwest::Client) -> Result<Token, Error> {
         let requested_at = Instant::now();
-        let request = client.post(&self.endpoint).form(&self.form);
-        let reply = exchange::send_with_retries(request).await?;
+        let request = client.post(&self.endpoint).headers(self.headers.clone());
+        let request = request.form(&self.form);
+        let reply = exchange::send(request, &self.policy, Resend::AfterAnyTrouble).await?;
         // Under RFC 6749, a server rejects a client or a scope with the status 400.
         if reply.status == reqwest::StatusCode::BAD_REQUEST {
             return Err(Error::new(
@@ -128,7 +153,10 @@ impl ClientCredentialsGrant {
                 "The request for a token was rejected.",
             )
             .with_source(reply.describe())
-            .with_hint("Check the properties credential and scope."));
+            .with_hint(
+                "Check the properties credential and scope. Polaris needs a scope such as \
+                 PRINCIPAL_ROLE:ALL.",
+            ));
         }
         let response: TokenResponse = reply.json()?;
         self.secrets.add(&response.access_token);

@@ -1,6 +1,7 @@
 //! Sends one HTTP request to a catalog or its token endpoint, and interprets the reply.
 
-use backon::BackoffBuilder;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use reqwest::{RequestBuilder, StatusCode};
 use serde::Deserialize;
 use serde_json::Value;
@@ -8,14 +9,15 @@ use serde_json::Value;
 use crate::api::properties::is_credential_header;
 use crate::common::secrets::Secrets;
 use crate::common::{Error, ErrorKind, limits};
-use crate::storage::http;
+use crate::storage::retry::{RetryPolicy, Trouble};
+use crate::storage::{http, metadata_memory};
 
-const RETRIES: usize = 4;
 /// The status with which the Iceberg REST protocol reports an expired token.
 pub const AUTHENTICATION_TIMEOUT: u16 = 419;
 
 pub struct Reply {
     pub status: StatusCode,
+    trouble: Option<Trouble>,
     /// The request's URL without its user part and its query, which may hold credentials.
     url: String,
     body: Vec<u8>,
@@ -81,7 +83,7 @@ fn credentials_of(request: &reqwest::Request) -> Secrets {
     credentials
 }
 
-pub async fn send_once(request: RequestBuilder) -> Result<Reply, SendError> {
+async fn send_once(request: RequestBuilder) -> Result<Reply, SendError> {
     let (client, request) = request.build_split();
     let request = request.map_err(|error| no_reply(Delivery::NotSent, error))?;
     let sent_credentials = credentials_of(&request);
@@ -98,6 +100,7 @@ pub async fn send_once(request: RequestBuilder) -> Result<Reply, SendError> {
     })?;
     let mut body = Vec::new();
     let mut size = response.content_length().unwrap_or(0);
+    metadata_memory::reserve(size).await;
     while size <= limits::FILE_BYTES.max
         && let Some(chunk) = response
             .chunk()
@@ -113,8 +116,14 @@ pub async fn send_once(request: RequestBuilder) -> Result<Reply, SendError> {
             error: limit.to_error(&url),
         });
     }
+    let trouble = match response.status() {
+        // A server responds like this for a table that it cannot read, and always will.
+        StatusCode::INTERNAL_SERVER_ERROR => Some(Trouble::Fault),
+        status => Trouble::of_response(status, response.headers()),
+    };
     Ok(Reply {
         status: response.status(),
+        trouble,
         url,
         body,
         method,
@@ -122,21 +131,52 @@ pub async fn send_once(request: RequestBuilder) -> Result<Reply, SendError> {
     })
 }
 
-/// Sends an idempotent request, and retries it after errors that may be transient.
-pub async fn send_with_retries(request: RequestBuilder) -> Result<Reply, Error> {
-    for delay in http::backoff(RETRIES).build() {
-        let Some(copy) = request.try_clone() else {
-            break;
-        };
-        match send_once(copy).await {
-            Ok(reply) if !http::is_transient(reply.status) => return Ok(reply),
-            Err(SendError { error, .. }) if error.kind == ErrorKind::LimitExceeded => {
-                return Err(error);
-            }
-            _ => tokio::time::sleep(delay).await,
+/// Which failures allow a request to be sent again.
+#[derive(Clone, Copy)]
+pub enum Resend<'a> {
+    /// The request is idempotent.
+    AfterAnyTrouble,
+    /// The request is a commit. The protocol allows it to be repeated after the status 429, and
+    /// after 503 with `Retry-After`.
+    ///
+    /// Either sets the flag. Such a copy may still be processed, so the reply to a later copy can
+    /// no longer prove that the commit has failed.
+    IfThrottled(&'a AtomicBool),
+}
+
+fn trouble_of(result: &Result<Reply, SendError>, resend: Resend<'_>) -> Option<Trouble> {
+    match (result, resend) {
+        (Ok(reply), Resend::AfterAnyTrouble) => reply.trouble,
+        (Ok(reply), Resend::IfThrottled(was_throttled)) => {
+            let is_invited = matches!(reply.trouble, Some(Trouble::Throttled(Some(_))));
+            let is_throttled = is_invited || reply.status == StatusCode::TOO_MANY_REQUESTS;
+            was_throttled.fetch_or(is_throttled, Ordering::Relaxed);
+            reply.trouble.filter(|_| is_throttled)
         }
+        (Err(failed), _) if failed.error.kind == ErrorKind::LimitExceeded => None,
+        (Err(failed), _) if failed.delivery == Delivery::NotSent => Some(Trouble::Unreachable),
+        (Err(_), Resend::AfterAnyTrouble) => Some(Trouble::Unavailable),
+        (Err(_), Resend::IfThrottled(_)) => None,
     }
-    Ok(send_once(request).await?)
+}
+
+/// Sends a request under the retry policy.
+pub async fn send(
+    request: RequestBuilder,
+    policy: &RetryPolicy,
+    resend: Resend<'_>,
+) -> Result<Reply, SendError> {
+    // Only a request that could not be built has no copy.
+    if request.try_clone().is_none() {
+        return send_once(request).await;
+    }
+    let send_copy = || async {
+        let unclonable = || Error::new(ErrorKind::WorkerFailed, "Cannot repeat a request.");
+        send_once(request.try_clone().ok_or_else(unclonable)?).await
+    };
+    policy
+        .run(send_copy, |result| trouble_of(result, resend))
+        .await
 }
 
 impl Reply {
@@ -179,7 +219,7 @@ impl Reply {
             Error::new(ErrorKind::CatalogUnavailable, message).with_hint("Check spec.rest.")
         };
         if !self.status.is_success() {
-            let is_retryable = !self.status.is_client_error() || http::is_transient(self.status);
+            let is_retryable = !self.status.is_client_error() || self.trouble.is_some();
             return Err(unavailable("A request to the catalog failed.")
                 .with_source(self.describe())
                 .with_retryable(is_retryable));

@@ -7,6 +7,7 @@ mod session;
 mod vending;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -16,11 +17,11 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use self::exchange::{AUTHENTICATION_TIMEOUT, Delivery, Reply, SendError};
+use self::exchange::{AUTHENTICATION_TIMEOUT, Delivery, Reply, Resend, SendError};
 use self::session::{Session, Settings};
 use self::vending::{Snapshots, StorageAccess};
 use super::listing::NamespaceContents;
-use super::request::{CatalogResponse, CommitApi, IdempotencySeed, UpdateCatalog};
+use super::request::{CatalogResponse, CommitApi, IdempotencySeed, UpdateCatalog, UpdateRequest};
 use super::{Catalog, parse_pointer};
 use crate::api;
 use crate::api::properties::{Properties, without_nulls};
@@ -29,7 +30,10 @@ use crate::common::location::Location;
 use crate::common::{Error, ErrorKind, host};
 use crate::iceberg::metadata::{PATH_PROPERTIES, TableMetadata};
 use crate::iceberg::table::IcebergTable;
-use crate::storage::Stores;
+use crate::storage::{StoreLeases, Stores};
+
+const REGISTER_ENDPOINT: &str = "POST /v1/{prefix}/namespaces/{namespace}/register";
+const UPDATE_ENDPOINT: &str = "POST /v1/{prefix}/namespaces/{namespace}/tables/{table}";
 
 pub struct RestCatalog {
     session: Arc<Session>,
@@ -63,7 +67,17 @@ fn idempotency_key(seed: &IdempotencySeed, lifetime: Duration) -> String {
         .to_string()
 }
 
-fn response_to_commit(result: Result<Reply, SendError>) -> CatalogResponse {
+/// Interprets the result of the last copy of a commit. It says nothing about an earlier copy that
+/// was throttled, which a proxy may have delivered.
+fn response_to_commit(result: Result<Reply, SendError>, was_throttled: bool) -> CatalogResponse {
+    match response_to_one_copy(result) {
+        CatalogResponse::Accepted => CatalogResponse::Accepted,
+        response if was_throttled => CatalogResponse::Inconclusive(response.into_explanation()),
+        response => response,
+    }
+}
+
+fn response_to_one_copy(result: Result<Reply, SendError>) -> CatalogResponse {
     let reply = match result {
         Ok(reply) => reply,
         Err(SendError { delivery, error }) => {
@@ -96,6 +110,27 @@ fn is_rejection(status: StatusCode) -> bool {
                 | StatusCode::PAYLOAD_TOO_LARGE
                 | StatusCode::UNPROCESSABLE_ENTITY
         )
+}
+
+/// Returns the same request with an update for each snapshot to remove, or `None` if it has no
+/// update that removes several.
+///
+/// Servers before Iceberg 1.9 take only that form. It is not the first choice, because a server
+/// walks all snapshots for each update.
+fn with_single_removals(body: &Value) -> Option<Value> {
+    let updates = body["updates"].as_array()?;
+    let mut single_updates = Vec::new();
+    for update in updates {
+        match update["snapshot-ids"].as_array() {
+            Some(ids) => {
+                let removal = |id| json!({"action": update["action"], "snapshot-ids": [id]});
+                single_updates.extend(ids.iter().map(removal));
+            }
+            None => single_updates.push(update.clone()),
+        }
+    }
+    (single_updates.len() > updates.len())
+        .then(|| json!({"requirements": body["requirements"], "updates": single_updates}))
 }
 
 /// Returns the directories in which a table keeps its files. `file` is its metadata file.
@@ -134,7 +169,7 @@ impl RestCatalog {
                 let body = json!({"namespace": levels, "properties": {}});
                 let request = || session.client.post(&namespaces_url).json(&body);
                 session
-                    .send_authorized(request, exchange::send_with_retries)
+                    .send_authorized(request, Resend::AfterAnyTrouble)
                     .await?;
             }
         }
@@ -146,6 +181,7 @@ impl RestCatalog {
         url: &str,
         body: &Value,
         seed: &IdempotencySeed,
+        was_throttled: &AtomicBool,
     ) -> Result<Reply, SendError> {
         let session = &self.session;
         // If a proxy repeats the request, the key makes the server repeat its first reply.
@@ -158,7 +194,8 @@ impl RestCatalog {
                 None => request,
             }
         };
-        session.send_commit(url, request).await
+        let resend = Resend::IfThrottled(was_throttled);
+        session.send_commit(url, request, resend).await
     }
 }
 
@@ -188,16 +225,21 @@ impl Catalog for RestCatalog {
         let mut metadata = TableMetadata::parse(result.metadata.get().as_bytes())
             .map_err(|error| error.in_file(&file))?;
         let directories = table_directories(&metadata, &file);
-        let deletion_ban = reply
-            .json::<StorageAccess>()?
-            .register_with_stores(session, &url, directories, stores)
+        let access: StorageAccess = reply.json()?;
+        let leases = StoreLeases::default();
+        let deletion_ban = access
+            .register_with_stores(session, &url, directories, stores, &leases)
             .await?;
         // A server encodes the metadata anew, and drops what it does not know, such as partition
         // statistics. So the file is read too.
-        let stored_metadata = TableMetadata::parse_file(&file, &stores.read(&file).await?)?;
+        let content = stores.read_metadata_file(&file).await;
+        let content = content.map_err(|error| access.explain_read_error(error))?;
+        let stored_metadata = TableMetadata::parse_file(&file, &content)?;
         metadata.merge_references(stored_metadata);
         let mut loaded = IcebergTable::new(file, metadata)?;
         loaded.deletion_ban = deletion_ban;
+        loaded.store_leases = leases;
+        loaded.keep_content_if_small(content);
         Ok(loaded)
     }
 
@@ -216,17 +258,48 @@ impl Catalog for RestCatalog {
 
 #[async_trait]
 impl UpdateCatalog for RestCatalog {
+    async fn check_supports(&self, request: UpdateRequest) -> Result<(), Error> {
+        let endpoint = match request {
+            UpdateRequest::Update => UPDATE_ENDPOINT,
+            UpdateRequest::Register => REGISTER_ENDPOINT,
+        };
+        let endpoints = self.session.config().await?.endpoints.as_ref();
+        if endpoints.is_none_or(|listed| listed.iter().any(|listed| listed == endpoint)) {
+            return Ok(());
+        }
+        let message = format!("The target's catalog does not support the endpoint {endpoint}.");
+        Err(Error::new(ErrorKind::UnsupportedTable, message)
+            .with_hint("Choose a catalog that can register and update tables."))
+    }
+
     async fn update(
         &self,
         table: &Identifier,
         body: &Value,
         seed: &IdempotencySeed,
     ) -> CatalogResponse {
+        let was_throttled = AtomicBool::new(false);
         let post = async {
             let url = self.session.table_url(table).await?;
-            self.post_commit(&url, body, seed).await
+            let reply = self.post_commit(&url, body, seed, &was_throttled).await?;
+            if reply.status == StatusCode::BAD_REQUEST
+                && let Some(body) = with_single_removals(body)
+            {
+                // An idempotency key must not be used for two different requests.
+                let seed = IdempotencySeed {
+                    request: json!([seed.request, "single removals"]),
+                    made_ms: seed.made_ms,
+                };
+                let result = self.post_commit(&url, &body, &seed, &was_throttled).await;
+                // The first request has arrived, even if this one was not sent.
+                return result.or_else(|failed| match failed.delivery {
+                    Delivery::NotSent => Ok(reply),
+                    Delivery::Unknown => Err(failed),
+                });
+            }
+            Ok(reply)
         };
-        response_to_commit(post.await)
+        response_to_commit(post.await, was_throttled.into_inner())
     }
 
     async fn register(
@@ -235,12 +308,13 @@ impl UpdateCatalog for RestCatalog {
         file: &str,
         seed: &IdempotencySeed,
     ) -> CatalogResponse {
+        let was_throttled = AtomicBool::new(false);
         let post = async {
             self.create_namespace_if_missing(&table.namespace).await?;
             let url = self.session.namespace_url(&table.namespace).await? + "/register";
             let body = json!({"name": table.name, "metadata-location": file});
-            self.post_commit(&url, &body, seed).await
+            self.post_commit(&url, &body, seed, &was_throttled).await
         };
-        response_to_commit(post.await)
+        response_to_commit(post.await, was_throttled.into_inner())
     }
 }

@@ -10,12 +10,13 @@ use serde::Deserialize;
 use tokio::sync::{Mutex, OnceCell};
 
 use super::auth::Auth;
-use super::exchange::{self, Reply, SendError};
+use super::exchange::{self, Reply, Resend, SendError};
 use crate::api::properties::{Properties, without_nulls};
 use crate::api::{self, validate};
 use crate::common::identifier::Identifier;
 use crate::common::{Error, ErrorKind};
 use crate::storage::aws::{self, Signer};
+use crate::storage::retry::{RetryPolicy, Server};
 use crate::storage::{self, http};
 
 /// The protocol's default separator of namespace levels, in its URL-encoded form.
@@ -31,6 +32,7 @@ pub struct Session {
     /// The headers to send until the server's configuration is known.
     headers: HeaderMap,
     auth: Auth,
+    policy: RetryPolicy,
     signer: Option<Signer>,
     config: OnceCell<Config>,
     /// The tokens that the server has returned with tables, by each table's URL.
@@ -47,6 +49,8 @@ pub struct Config {
     pub has_storage_settings: bool,
     /// How long an idempotency key may be reused. It is `None` if the server takes no keys.
     pub idempotency_key_lifetime: Option<Duration>,
+    /// The endpoints that the server supports, if it lists them.
+    pub endpoints: Option<Vec<String>>,
     headers: HeaderMap,
 }
 
@@ -83,6 +87,7 @@ struct ConfigResponse {
     #[serde(default, deserialize_with = "without_nulls")]
     overrides: Settings,
     idempotency_key_lifetime: Option<String>,
+    endpoints: Option<Vec<String>>,
 }
 
 fn parse_iso_duration(text: &str) -> Option<Duration> {
@@ -142,16 +147,18 @@ fn signer_of(properties: &Properties) -> Result<Option<Signer>, Error> {
 impl Session {
     pub fn new(spec: &api::RestCatalog, properties: &Properties) -> Result<Self, Error> {
         let uri = spec.uri.trim_end_matches('/').to_owned();
+        let headers = headers_of(properties)?;
         Ok(Self {
             client: http::client(properties)?,
-            auth: Auth::new(&uri, properties)?,
+            auth: Auth::new(&uri, &headers, properties)?,
+            policy: RetryPolicy::new(Server::new("the REST catalog"), properties)?,
             uri,
             warehouse: spec
                 .warehouse
                 .clone()
                 .or(properties.get("warehouse").map(str::to_owned)),
             properties: properties.clone(),
-            headers: headers_of(properties)?,
+            headers,
             signer: signer_of(properties)?,
             config: OnceCell::new(),
             table_tokens: Mutex::default(),
@@ -197,11 +204,12 @@ impl Session {
     ///
     /// If the server rejects the token, it has not acted on the request. So the request is sent
     /// once more with a new token, if one can be obtained.
-    pub async fn send_authorized<E: From<Error>, F: Future<Output = Result<Reply, E>>>(
+    pub async fn send_authorized(
         &self,
         request: impl Fn() -> RequestBuilder,
-        send: fn(RequestBuilder) -> F,
-    ) -> Result<Reply, E> {
+        resend: Resend<'_>,
+    ) -> Result<Reply, SendError> {
+        let send = |request| exchange::send(request, &self.policy, resend);
         let token = self.auth.token(&self.client, None).await?;
         let reply = send(self.with_auth_headers(request(), token.as_deref()).await?).await?;
         if reply.token_was_rejected() && self.auth.can_renew() {
@@ -230,22 +238,24 @@ impl Session {
         &self,
         url: &str,
         request: impl Fn() -> RequestBuilder,
+        resend: Resend<'_>,
     ) -> Result<Reply, SendError> {
         let table_token = self.table_tokens.lock().await.get(url).cloned();
         if let Some(token) = table_token {
             let authorized = self.with_auth_headers(request(), Some(&token)).await?;
-            let reply = exchange::send_once(authorized).await?;
+            let reply = exchange::send(authorized, &self.policy, resend).await?;
             if !reply.token_was_rejected() {
                 return Ok(reply);
             }
         }
-        self.send_authorized(request, exchange::send_once).await
+        self.send_authorized(request, resend).await
     }
 
     pub async fn get(&self, url: &str, query: &[(&str, &str)]) -> Result<Reply, Error> {
         let request = || self.client.get(url).query(query);
-        self.send_authorized(request, exchange::send_with_retries)
-            .await
+        Ok(self
+            .send_authorized(request, Resend::AfterAnyTrouble)
+            .await?)
     }
 
     /// Returns a namespace as it is written in a URL.
@@ -294,6 +304,7 @@ impl Session {
             mut defaults,
             overrides,
             idempotency_key_lifetime,
+            endpoints,
         } = reply.json()?;
         if storage::has_identity(&self.properties) {
             defaults.retain(|key, _| !is_identity_setting(key));
@@ -321,6 +332,8 @@ impl Session {
             headers: headers_of(&properties)?,
             properties,
             has_storage_settings,
+            // Like Java's client, this takes an empty list for none.
+            endpoints: endpoints.filter(|endpoints| !endpoints.is_empty()),
             idempotency_key_lifetime: idempotency_key_lifetime
                 .map(|text| parse_iso_duration(&text).unwrap_or_default()),
         })

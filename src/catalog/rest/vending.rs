@@ -3,18 +3,20 @@
 use std::sync::Arc;
 
 use futures::FutureExt;
+use reqwest::StatusCode;
 use serde::Deserialize;
 
-use super::exchange::{self, Reply};
+use super::exchange::{Reply, Resend};
 use super::session::{Config, Session, Settings, is_identity_setting, is_storage_setting};
 use crate::api::known_properties;
 use crate::api::properties::{Properties, without_nulls};
 use crate::common::location::{Location, StoreId};
 use crate::common::{Error, ErrorKind};
-use crate::storage::{self, Stores, VendedProperties};
+use crate::storage::{self, StoreLeases, Stores, VendedProperties};
 
 const DELEGATION_HEADER: &str = "X-Iceberg-Access-Delegation";
 const VENDED_CREDENTIALS: &str = "vended-credentials";
+const REMOTE_SIGNING: &str = "s3.remote-signing-enabled";
 
 /// Parts of the names of credentials that expire and are renewed. Other identity settings, such as
 /// a role, are passed on like any other setting.
@@ -68,15 +70,18 @@ pub enum Snapshots {
     Refs,
 }
 
+/// Returns the value that the Catalog or the server sets for the delegation header.
+fn configured_delegation(config: &Config) -> Option<&str> {
+    let header_property = format!("header.{DELEGATION_HEADER}");
+    let mut properties = config.properties.iter();
+    let (_, value) = properties.find(|(key, _)| key.eq_ignore_ascii_case(&header_property))?;
+    Some(value)
+}
+
 /// A Catalog that has its own keys or role uses those, unless it sets the delegation header.
 fn wants_vended_credentials(config: &Config) -> bool {
-    let header_property = format!("header.{DELEGATION_HEADER}");
-    let configured = config
-        .properties
-        .iter()
-        .find(|(key, _)| key.eq_ignore_ascii_case(&header_property));
-    match configured {
-        Some((_, mechanisms)) => mechanisms.contains(VENDED_CREDENTIALS),
+    match configured_delegation(config) {
+        Some(mechanisms) => mechanisms.contains(VENDED_CREDENTIALS),
         None => !storage::has_identity(&config.properties),
     }
 }
@@ -120,6 +125,9 @@ fn find_unsupported_property(
 }
 
 /// Requests the table at `url`, with vended credentials if the Catalog wants them.
+///
+/// Polaris refuses the whole request if it cannot or may not vend credentials. Unless the Catalog
+/// has asked for them explicitly, the table is then requested without them.
 pub async fn load_table(
     session: &Session,
     url: &str,
@@ -129,21 +137,41 @@ pub async fn load_table(
         Snapshots::All => "all",
         Snapshots::Refs => "refs",
     };
-    let wants_credentials = wants_vended_credentials(session.config().await?);
-    let request = || {
-        let request = session.client.get(url).query(&[("snapshots", snapshots)]);
-        if wants_credentials {
-            request.header(DELEGATION_HEADER, VENDED_CREDENTIALS)
-        } else {
-            request
+    let config = session.config().await?;
+    let request = || session.client.get(url).query(&[("snapshots", snapshots)]);
+    if wants_vended_credentials(config) {
+        let with_header = || request().header(DELEGATION_HEADER, VENDED_CREDENTIALS);
+        let reply = session
+            .send_authorized(with_header, Resend::AfterAnyTrouble)
+            .await?;
+        let is_refused = matches!(
+            reply.status,
+            StatusCode::BAD_REQUEST | StatusCode::FORBIDDEN
+        );
+        if !is_refused || configured_delegation(config).is_some() {
+            return Ok(reply);
         }
-    };
-    session
-        .send_authorized(request, exchange::send_with_retries)
-        .await
+    }
+    Ok(session
+        .send_authorized(request, Resend::AfterAnyTrouble)
+        .await?)
 }
 
 impl StorageAccess {
+    /// Adds a remedy to the error of a read, if the server offers only remote signing.
+    pub fn explain_read_error(&self, error: Error) -> Error {
+        let signing = self.config.get(REMOTE_SIGNING);
+        let has_keys =
+            self.config.contains_key("s3.access-key-id") || self.credentials().next().is_some();
+        if has_keys || !signing.is_some_and(|value| value.eq_ignore_ascii_case("true")) {
+            return error;
+        }
+        error.with_further_hint(&format!(
+            "The catalog sets {REMOTE_SIGNING} and vends no keys, but remote signing is not \
+             supported. Enable STS for the warehouse, or give the Catalog keys of its own."
+        ))
+    }
+
     fn credentials(&self) -> impl Iterator<Item = &StorageCredential> {
         self.storage_credentials.iter().flatten()
     }
@@ -190,6 +218,7 @@ impl StorageAccess {
         table_url: &str,
         mut directories: Vec<Location>,
         stores: &Stores,
+        leases: &StoreLeases,
     ) -> Result<Option<String>, Error> {
         let config = session.config().await?;
         let mut deletion_ban = None;
@@ -219,7 +248,7 @@ impl StorageAccess {
             let credentials = self.renewable_credentials(session, table_url, &directory);
             let vended = wants_vended_credentials(config).then_some(credentials);
             stores
-                .register_vended_credentials(&directory, &properties, vended)
+                .register_vended_credentials(&directory, &properties, vended, leases)
                 .await?;
         }
         Ok(deletion_ban)

@@ -1,5 +1,6 @@
 //! The Kubernetes manifests that the command line reads instead of talking to a cluster.
 
+mod nesting;
 mod reader;
 
 use std::collections::BTreeMap;

@@ -13,6 +13,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_yaml::{Deserializer, Value};
 
+use super::nesting::find_excessive_nesting;
 use super::{Manifests, ObjectKey, Sourced};
 use crate::api::names::{PAUSE_CONFIG_MAP, is_subdomain};
 use crate::api::problems::Problems;
@@ -192,6 +193,11 @@ impl Reader {
     /// numbers. It also keeps the exact text of an unquoted `1.10` or `true` in a string field.
     fn read_documents(&mut self, text: &str, file: &str) {
         let text = text.trim_start_matches('\u{feff}');
+        if let Some(line) = find_excessive_nesting(text) {
+            let problem = "the YAML is nested too deeply. Check its brackets";
+            self.errors.push(format!("{file}: line {line}: {problem}"));
+            return;
+        }
         let documents = || Deserializer::from_str(text);
         for (untyped, copies) in documents().zip(documents().zip(documents())) {
             match Value::deserialize(untyped) {

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
@@ -47,8 +48,8 @@ impl DeltaCommit<'_> {
         self.base.map(|base| log.join_verbatim(&commit_name(base)))
     }
 
-    /// Stages the commit's files at the given locations, and builds the request that creates them.
-    pub(in crate::commit) async fn build_request<'t>(
+    /// Builds the request that creates the commit's files, and that stages them at these locations.
+    pub(in crate::commit) fn build_request<'t>(
         self,
         stores: &'t Stores,
         staged_file: Location,
@@ -56,34 +57,40 @@ impl DeltaCommit<'_> {
         stop: &'t CancellationToken,
     ) -> Result<NewRequest<'t>, Error> {
         let log = self.table.location.join(LOG_FOLDER);
-        let checkpoint = match self.checkpoint {
-            Some(checkpoint) => Some(stage(&log, checkpoint, &staged_checkpoint, stores).await?),
-            None => None,
-        };
+        let (file, content) = describe(&log, self.file, &staged_file)?;
+        let mut staged_copies = vec![(staged_file, content.clone())];
+        let mut checkpoint = None;
+        if let Some(new_file) = self.checkpoint {
+            let (file, content) = describe(&log, new_file, &staged_checkpoint)?;
+            staged_copies.insert(0, (staged_checkpoint, content));
+            checkpoint = Some(file);
+        }
         let version = DeltaVersion {
             version: self.version,
-            file: stage(&log, self.file, &staged_file, stores).await?,
+            file,
             checkpoint,
         };
         let request = Request::DeltaVersion(version.clone());
-        let send = async move { version.send(stores).await };
-        Ok(NewRequest::cancellable(request, stop, send))
+        let send = async move { version.send(Some(content), stores).await };
+        Ok(NewRequest {
+            files: staged_copies,
+            ..NewRequest::cancellable(request, stop, send)
+        })
     }
 }
 
-async fn stage(
+fn describe(
     log: &Location,
     file: NewFile,
     staged: &Location,
-    stores: &Stores,
-) -> Result<StagedFile, Error> {
+) -> Result<(StagedFile, Bytes), Error> {
     let (name, content) = file;
     let location = log.join(&name);
     // A larger file could not be read back, neither to send it nor to recognise it.
     limits::FILE_BYTES
         .check(content.len() as u64)
         .map_err(|limit| limit.to_error(&location))?;
-    StagedFile::stage(&location, &content, staged, stores).await
+    Ok((StagedFile::new(&location, &content, staged), content.into()))
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -95,11 +102,12 @@ pub struct DeltaVersion {
 }
 
 impl DeltaVersion {
-    async fn send(&self, stores: &Stores) -> CatalogResponse {
+    /// `content` is that of the commit file, if it is in memory.
+    async fn send(&self, content: Option<Bytes>, stores: &Stores) -> CatalogResponse {
         let Some(checkpoint) = &self.checkpoint else {
-            return self.file.create(stores).await;
+            return self.file.create(content, stores).await;
         };
-        let response = checkpoint.create(stores).await;
+        let response = checkpoint.create(None, stores).await;
         let checkpoint_exists = match parse_request_location(&checkpoint.location) {
             Ok(location) => stores.exists(&location).await.unwrap_or(false),
             Err(_) => false,
@@ -109,7 +117,7 @@ impl DeltaVersion {
         }
         // Readers can already see the version through its checkpoint. So the commit must not count
         // as rejected or unsent, whatever happens to its file.
-        CatalogResponse::Inconclusive(self.file.create(stores).await.into_explanation())
+        CatalogResponse::Inconclusive(self.file.create(content, stores).await.into_explanation())
     }
 
     /// Returns the state that the version's file shows, or `None` if that file does not exist.
@@ -193,7 +201,7 @@ impl CommitProtocol for DeltaVersion {
 
     async fn send_again(&self, context: &RequestContext<'_>) -> Result<Resend, Error> {
         check_writers_are_conditional(context.table, context.table.delta_directory()?)?;
-        Ok(Resend::Sent(self.send(context.stores()).await))
+        Ok(Resend::Sent(self.send(None, context.stores()).await))
     }
 
     fn staged_files(&self) -> Vec<&str> {

@@ -30,12 +30,12 @@ pub struct LockedSwap {
 }
 
 impl LockedSwap {
-    /// `file` must already have been written.
     pub fn new_request<'a>(
         catalog: &'a dyn LockingCatalog,
         table: &'a Identifier,
         base: String,
         file: String,
+        marker: String,
         stop: &'a CancellationToken,
     ) -> NewRequest<'a> {
         let request = Request::LockedSwap(Self {
@@ -44,9 +44,14 @@ impl LockedSwap {
             made_ms: host::utc_now().timestamp_millis(),
         });
         // This future is not dropped when the run is stopped, because it must release the lock.
-        let send = async move { catalog.swap_under_lock(table, &base, &file, stop).await };
+        let send = async move {
+            catalog
+                .swap_under_lock(table, &base, &file, &marker, stop)
+                .await
+        };
         NewRequest {
             request,
+            files: Vec::new(),
             send: send.boxed(),
         }
     }
@@ -90,6 +95,15 @@ impl CommitProtocol for LockedSwap {
     async fn send_again(&self, context: &RequestContext<'_>) -> Result<Resend, Error> {
         context.check_table_before_resend().await?;
         Ok(Resend::Unsafe)
+    }
+
+    async fn release_lock(&self, context: &RequestContext<'_>) {
+        if let Some((table, locks)) = context.table.locks()
+            && let Err(error) = locks.release_lock_of(table, &context.marker).await
+        {
+            let error = error.with_context("A lock of the commit may block the table's writers.");
+            tracing::warn!("{}", context.table.connection.to_failure(&error).message);
+        }
     }
 
     fn remedy_if_not_resent(&self) -> String {

@@ -14,6 +14,7 @@ mod rest_update;
 mod staged;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
@@ -78,6 +79,9 @@ pub trait CommitProtocol: Sync {
 
     /// Does any work that follows a successful commit. Readers must not depend on that work.
     async fn after_landing(&self, _table: &TableHandle) {}
+
+    /// Releases any lock that the request's worker may have left. The request must have landed.
+    async fn release_lock(&self, _context: &RequestContext<'_>) {}
 }
 
 /// The conditional request of one attempt.
@@ -181,7 +185,10 @@ impl From<Request> for StoredRequest {
 /// A request that has been built for a catalog that takes it, but has not been sent.
 pub struct NewRequest<'a> {
     pub request: Request,
-    /// Sends the request when it is awaited. That must not happen before the intent is stored.
+    /// The files that the request needs, with their content. No reader sees them until it lands.
+    pub files: Vec<(Location, Bytes)>,
+    /// Sends the request when it is awaited. That must not happen before the files and the intent
+    /// are stored.
     pub send: BoxFuture<'a, CatalogResponse>,
 }
 
@@ -200,15 +207,21 @@ impl<'a> NewRequest<'a> {
         };
         Self {
             request,
+            files: Vec::new(),
             send: send.boxed(),
         }
+    }
+
+    pub fn with_file(mut self, location: Location, content: Bytes) -> Self {
+        self.files.push((location, content));
+        self
     }
 }
 
 /// An Iceberg metadata file that has been built, but not written.
 pub struct MetadataFile {
     pub location: Location,
-    pub content: Vec<u8>,
+    pub content: Bytes,
     /// The `last-updated-ms` in its content.
     pub updated_ms: i64,
 }

@@ -32,22 +32,23 @@ pub struct NextVersion {
 }
 
 impl NextVersion {
-    /// Writes the content of `file` to `staged`, and builds the request that creates it from there.
-    pub async fn new_request<'a>(
+    /// Builds the request that creates `file`, and that keeps a copy of it at `staged_copy`.
+    pub fn new_request<'a>(
         file: MetadataFile,
-        staged: &Location,
+        staged_copy: &Location,
         stores: &'a Stores,
         stop: &'a CancellationToken,
-    ) -> Result<NewRequest<'a>, Error> {
-        let staged = StagedFile::stage(&file.location, &file.content, staged, stores).await?;
+    ) -> NewRequest<'a> {
+        let staged = StagedFile::new(&file.location, &file.content, staged_copy);
         let request = Request::NextVersion(Self {
             file: staged.location.clone(),
             staged: staged.staged.clone(),
             sha256: staged.sha256.clone(),
             updated_ms: file.updated_ms,
         });
-        let send = async move { staged.create(stores).await };
-        Ok(NewRequest::cancellable(request, stop, send))
+        let content = file.content.clone();
+        let send = async move { staged.create(Some(content), stores).await };
+        NewRequest::cancellable(request, stop, send).with_file(staged_copy.clone(), file.content)
     }
 
     /// Returns true if the request is to create the first version in an adopted directory, and has
@@ -124,7 +125,7 @@ impl CommitProtocol for NextVersion {
             staged: self.staged.clone(),
             sha256: self.sha256.clone(),
         };
-        Ok(Resend::Sent(file.create(context.stores()).await))
+        Ok(Resend::Sent(file.create(None, context.stores()).await))
     }
 
     fn staged_files(&self) -> Vec<&str> {

@@ -21,7 +21,6 @@ pub struct PointerSwap {
 }
 
 impl PointerSwap {
-    /// `file` must already have been written.
     pub fn new_request<'a>(
         catalog: &'a dyn PointerCatalog,
         table: &'a Identifier,

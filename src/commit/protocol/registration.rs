@@ -27,7 +27,6 @@ pub struct Registration {
 }
 
 impl Registration {
-    /// `file` must already have been written.
     pub fn new_request<'a>(
         entry: CatalogEntry<'a>,
         file: String,

@@ -19,19 +19,13 @@ pub struct StagedFile {
 }
 
 impl StagedFile {
-    /// Writes `content` to `staged`. Nothing is written to `location` yet.
-    pub async fn stage(
-        location: &Location,
-        content: &[u8],
-        staged: &Location,
-        stores: &Stores,
-    ) -> Result<Self, Error> {
-        stores.write(staged, content).await?;
-        Ok(Self {
+    /// Describes the file. The caller must write `content` to `staged`.
+    pub fn new(location: &Location, content: &[u8], staged: &Location) -> Self {
+        Self {
             location: location.to_string(),
             staged: staged.to_string(),
             sha256: digest::sha256(content),
-        })
+        }
     }
 
     /// Creates the file if it is absent. The response is never an acceptance or a conflict.
@@ -39,10 +33,15 @@ impl StagedFile {
     /// A file that was created may still not be part of the table, because another writer's version
     /// of that number may have existed and been cleaned up. A file that already exists may come
     /// from an earlier copy of this request.
-    pub async fn create(&self, stores: &Stores) -> CatalogResponse {
+    ///
+    /// Without a `content`, the staged copy is read.
+    pub async fn create(&self, content: Option<Bytes>, stores: &Stores) -> CatalogResponse {
         let prepared = async {
             let location = parse_request_location(&self.location)?;
-            let content = self.read_staged_copy(stores).await?;
+            let content = match content {
+                Some(content) => content,
+                None => self.read_staged_copy(stores).await?,
+            };
             let store = stores.store_for(&location).await?;
             Ok::<_, Error>((store, location, content))
         };

@@ -19,10 +19,49 @@ const POSITION_DELETES: Value<'_> = Value::Integer(content::POSITION_DELETES);
 /// The file of an added or existing manifest entry.
 pub struct LiveFile {
     pub path: String,
+    pub target: String,
     pub size: i64,
     /// The format of a position delete file or deletion vector. Such a file contains paths, so it
     /// must be rewritten instead of copied.
     pub delete_format: Option<DeleteFormat>,
+}
+
+const LIVE_FILE_FIELDS: [&[i64]; 6] = [
+    &[STATUS],
+    &[DATA_FILE, data_file::CONTENT],
+    &[DATA_FILE, data_file::FILE_FORMAT],
+    &[DATA_FILE, data_file::FILE_SIZE_IN_BYTES],
+    &[DATA_FILE, data_file::FILE_PATH],
+    &[DATA_FILE, data_file::REFERENCED_DATA_FILE],
+];
+
+/// Adds an entry's file to `files` if it is live, and encodes the entry's mapped paths in `edits`.
+fn examine_entry(
+    [status, content, format, size, path, referenced]: [Value<'_>; 6],
+    prefixes: &Prefixes,
+    [.., new_path, new_referenced]: &mut [Vec<u8>; 6],
+    files: &mut Vec<LiveFile>,
+) -> Result<(), FormatError> {
+    let target = map_path_value(prefixes, path)?;
+    encode::bytes(new_path, target.as_bytes());
+    if referenced != Value::Absent {
+        let referenced = map_path_value(prefixes, referenced)?;
+        encode::bytes(new_referenced, referenced.as_bytes());
+    }
+    if is_live(status, content)? {
+        let delete_format = if content == POSITION_DELETES {
+            Some(DeleteFormat::parse(text(format)?)?)
+        } else {
+            None
+        };
+        files.push(LiveFile {
+            path: text(path)?.to_owned(),
+            target,
+            size: integer(size).unwrap_or(0),
+            delete_format,
+        });
+    }
+    Ok(())
 }
 
 /// Returns the live files of a manifest. It also checks that the path of every entry can be mapped,
@@ -30,38 +69,29 @@ pub struct LiveFile {
 pub fn live_files(file: &[u8], prefixes: &Prefixes) -> Result<Vec<LiveFile>, FormatError> {
     avro::check_records(file, limits::MANIFEST_ENTRIES)?;
     let mut files = Vec::new();
-    let fields: [&[i64]; 6] = [
-        &[STATUS],
-        &[DATA_FILE, data_file::CONTENT],
-        &[DATA_FILE, data_file::FILE_PATH],
-        &[DATA_FILE, data_file::FILE_FORMAT],
-        &[DATA_FILE, data_file::FILE_SIZE_IN_BYTES],
-        &[DATA_FILE, data_file::REFERENCED_DATA_FILE],
-    ];
-    avro::scan(
-        file,
-        fields,
-        |[status, content, path, format, size, referenced]| {
-            map_path_value(prefixes, path)?;
-            if referenced != Value::Absent {
-                map_path_value(prefixes, referenced)?;
-            }
-            if is_live(status, content)? {
-                let deletes = if content == POSITION_DELETES {
-                    Some(DeleteFormat::parse(text(format)?)?)
-                } else {
-                    None
-                };
-                files.push(LiveFile {
-                    path: text(path)?.to_owned(),
-                    size: integer(size).unwrap_or(0),
-                    delete_format: deletes,
-                });
-            }
-            Ok(())
-        },
-    )?;
+    let mut unused_edits: [Vec<u8>; 6] = Default::default();
+    avro::scan(file, LIVE_FILE_FIELDS, |values| {
+        unused_edits.iter_mut().for_each(Vec::clear);
+        examine_entry(values, prefixes, &mut unused_edits, &mut files)
+    })?;
     Ok(files)
+}
+
+/// Does what [`live_files`] and [`rewrite_manifest`] do, in one pass. There is no rewritten
+/// manifest if an entry has position deletes, because its file has to be rewritten first.
+pub fn live_files_and_rewritten(
+    file: &[u8],
+    prefixes: &Prefixes,
+) -> Result<(Vec<LiveFile>, Option<Vec<u8>>), FormatError> {
+    avro::check_records(file, limits::MANIFEST_ENTRIES)?;
+    let mut files = Vec::new();
+    let mut has_position_deletes = false;
+    let rewritten = avro::splice(file, LIVE_FILE_FIELDS, &[], |values, edits| {
+        let [_status, content, ..] = values;
+        has_position_deletes |= content == POSITION_DELETES;
+        examine_entry(values, prefixes, edits, &mut files)
+    })?;
+    Ok((files, (!has_position_deletes).then_some(rewritten)))
 }
 
 fn not_in_plan(path: &str) -> FormatError {

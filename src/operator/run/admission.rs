@@ -163,6 +163,10 @@ pub fn decide_on_slot(run: &MaintenanceRun, slot: Slot, now: &Time) -> Decision<
             status.start_time = Some(now.clone());
             outcome::report_with_status(run, status, outcome::starting(run), now)
         }
+        Slot::TableInUse => {
+            let message = "Waiting for another run, which is starting on this Table.";
+            do_not_start(run, ConditionState::unknown(Reason::Queued, message), now)
+        }
         Slot::Queued(limits) => {
             let message = format!(
                 "The limit on running Jobs is reached: {} Jobs may run in the cluster, and {} in a \

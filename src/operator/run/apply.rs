@@ -14,7 +14,7 @@ use crate::operator::events::Warning;
 
 pub async fn apply(run: &MaintenanceRun, action: Action, context: &Context) -> kube::Result<()> {
     match action {
-        Action::ReleaseSlot => context.gate.release_slot(run),
+        Action::ReleaseSlot => release_slot(run, context).await?,
         Action::RequestSurvey {
             catalog,
             not_before,
@@ -68,5 +68,18 @@ async fn pause_worker(run: &MaintenanceRun, pod: &Pod, context: &Context) -> kub
     );
     let warning = Warning::new(Reason::DeletionPaused, note);
     context.events.warn(run, &warning).await;
+    Ok(())
+}
+
+/// Frees the run's slot, unless the run has started and the cache does not show that yet.
+async fn release_slot(run: &MaintenanceRun, context: &Context) -> kube::Result<()> {
+    if context.gate.is_starting(run) {
+        let api = context.api::<MaintenanceRun>(run);
+        let stored = api.get_opt(&run.name_any()).await?;
+        if stored.is_some_and(|stored| !stored.is_waiting()) {
+            return Ok(());
+        }
+    }
+    context.gate.release_slot(run);
     Ok(())
 }

@@ -23,7 +23,6 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::runtime::reflector::ObjectRef;
-use tokio::sync::Mutex;
 
 use self::admission::{ClaimWait, TableUsers};
 use self::cleanup::JobWithPods;
@@ -156,19 +155,12 @@ impl Reconciler for MaintenanceRun {
             Observed::Ending(ending, records) => {
                 outcome::decide_on_ending(self, *ending, records, now)
             }
-            Observed::Leftovers(jobs, table) => cleanup::decide(self, &jobs, table.as_deref()),
+            Observed::Leftovers(jobs, table) => cleanup::decide(self, &jobs, table.as_deref(), now),
         }
     }
 
     async fn apply(&self, action: Action, context: &Context) -> kube::Result<()> {
         apply::apply(self, action, context).await
-    }
-
-    fn required_lock<'a>(&self, context: &'a Context) -> Option<&'a Mutex<()>> {
-        match RunPhase::of(self) {
-            RunPhase::Waiting => Some(&context.admission_lock),
-            RunPhase::Launching { .. } | RunPhase::Running { .. } | RunPhase::Finished => None,
-        }
     }
 
     fn record_span_fields(&self, span: &tracing::Span) {

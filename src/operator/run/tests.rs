@@ -899,3 +899,19 @@ fn a_finished_run_deletes_only_the_jobs_that_would_not_end() {
         assert_eq!(describe(&run("r", run_fields), observed), expected);
     }
 }
+
+#[test]
+fn a_pod_that_a_sidecar_keeps_alive_is_deleted_after_time_to_read_its_log() {
+    let sidecar = json!({"spec": {"containers": [{"name": "worker"}, {"name": "mesh"}]}});
+    for (seconds_ago, is_deleted) in [(14 * 60, false), (15 * 60, true)] {
+        let state = json!({"terminated": {"exitCode": 0, "finishedAt": ago(seconds_ago)}});
+        let pod = worker_pod(merged(with_worker_state(state), sidecar.clone()));
+        let leftover = JobWithPods {
+            job: resource("job", json!({})),
+            pods: vec![pod.as_ref().clone()],
+        };
+        let observed = Observed::Leftovers(vec![leftover], None);
+        let decision = describe(&run("r", json!({})), observed);
+        assert_eq!(decision.contains("DeleteJob"), is_deleted, "{decision}");
+    }
+}

@@ -18,6 +18,7 @@ use crate::api::TableSpec;
 use crate::api::ownership::{CatalogClaim, Claim, Claims, MAX_CLAIM_AGE, RunClaims, SurveyStart};
 use crate::catalog::{Connection, TableHandle};
 use crate::common::{Failure, Reason, host, safeguard};
+use crate::storage::metadata_memory::for_one_table;
 use crate::storage::record::{self, RecordFormat};
 
 /// A Catalog and its Tables, as the manifests or a library caller declare them.
@@ -122,6 +123,7 @@ impl LocalCatalog {
         };
         let mut updates = stream::iter(plan.tables)
             .map(read)
+            .map(for_one_table)
             .buffer_unordered(CONCURRENT_TABLES)
             .boxed();
         while let Some(update) = updates.next().await {

@@ -36,7 +36,8 @@ impl DueBatches {
         dropped_uuids: &[String],
         now: SystemTime,
     ) -> Result<Self, Error> {
-        let runs = TrashRuns::find(connection, table, BTreeSet::new(), dropped_uuids).await?;
+        let runs =
+            TrashRuns::find(connection, table, BTreeSet::new(), dropped_uuids, Some(now)).await?;
         let due = runs.own.iter().rev().filter(|run| {
             run.first_due_at
                 .is_none_or(|due_at| SystemTime::from(due_at) <= now)

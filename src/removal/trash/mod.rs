@@ -4,6 +4,7 @@
 //! `docs/reference/state-location.md` describes this stored layout, which may be extended but never
 //! changed.
 
+mod due_times;
 mod empty;
 mod former_locations;
 mod runs;

@@ -1,10 +1,12 @@
 //! Finds the runs whose trash belongs to a table, at its current location and at its former ones.
 
 use std::collections::BTreeSet;
+use std::time::SystemTime;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
+use super::due_times::DueTimes;
 use super::{Batch, Record, former_locations};
 use crate::catalog::Connection;
 use crate::common::Error;
@@ -72,6 +74,7 @@ pub struct TrashRuns {
     stored_inherited: InheritedRuns,
     /// The list of inherited runs as it should be stored.
     inherited: InheritedRuns,
+    due_times: DueTimes,
 }
 
 impl TrashRuns {
@@ -81,11 +84,14 @@ impl TrashRuns {
     /// The trash of the tables in `dropped_uuids` counts as this table's if it is at the current
     /// location. The trash of any other table is left out, so that it is neither emptied nor
     /// restored.
+    ///
+    /// With `due_by`, a run that is known not to be due by then may be returned without batches.
     pub async fn find(
         connection: &Connection,
         table: &Table,
         other_locations: BTreeSet<String>,
         dropped_uuids: &[String],
+        due_by: Option<SystemTime>,
     ) -> Result<Self, Error> {
         let finder = RunFinder {
             connection,
@@ -95,8 +101,25 @@ impl TrashRuns {
         };
         let root = StateLocation::of(connection, &finder.identity).trash();
         let mut folders = finder.list_all(&root, other_locations).await?;
+        // A few runs are read at once, which takes no longer than reading the cache.
+        let due_by = due_by.filter(|_| folders.runs.len() > CONCURRENT_RUNS);
+        let due_times = DueTimes::load(connection, &finder.identity, due_by).await;
+        let find_owner = |(folder, found_in): (Location, FoundIn)| {
+            let finder = &finder;
+            let first_due_at = due_times.known_later_time(&folder);
+            async move {
+                if first_due_at.is_none() {
+                    return finder.find_owner(folder, found_in).await;
+                }
+                Ok(RunOwner::ThisTable(Run {
+                    folder,
+                    batches: Vec::new(),
+                    first_due_at,
+                }))
+            }
+        };
         let owners: Vec<RunOwner> = stream::iter(folders.runs)
-            .map(|(folder, found_in)| finder.find_owner(folder, found_in))
+            .map(find_owner)
             .buffered(CONCURRENT_RUNS)
             .boxed()
             .try_collect()
@@ -139,7 +162,18 @@ impl TrashRuns {
             root,
             stored_inherited: folders.stored_inherited,
             inherited,
+            due_times,
         })
+    }
+
+    /// Caches when each run comes due, so that the next task need not read its records.
+    pub async fn save_due_times(&self, connection: &Connection) {
+        let runs = self
+            .own
+            .iter()
+            .filter(|run| self.root.contains(&run.folder));
+        let times = runs.filter_map(|run| Some((run.folder.to_string(), run.first_due_at?)));
+        self.due_times.save(connection, times.collect()).await;
     }
 
     /// Stores the list of the runs that are at former locations, if it has changed.

@@ -1,6 +1,7 @@
 //! Relocates an Iceberg table: finds the files that a copy needs, and rewrites those that contain
 //! paths. `rewriteTablePath` and `copyTable` share this code.
 
+mod early_manifests;
 mod plan;
 mod write;
 

@@ -3,9 +3,11 @@
 //! The plan does not depend on which snapshot added a file.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::early_manifests::EarlyManifests;
 use super::{Destination, RelocatedFile, VerbatimFile};
 use crate::api::prefixes::Prefixes;
 use crate::common::location::LocationHash;
@@ -14,7 +16,7 @@ use crate::common::{Error, ErrorKind};
 use crate::iceberg::manifest::ManifestFile;
 use crate::iceberg::reader::{CONCURRENT_READS, Reader, SnapshotManifests, require_decoded};
 use crate::iceberg::rewrite::deletes::DeleteFormat;
-use crate::iceberg::rewrite::manifest::{LiveFile, live_files};
+use crate::iceberg::rewrite::manifest::{LiveFile, live_files, live_files_and_rewritten};
 use crate::iceberg::table::IcebergTable;
 use crate::iceberg::totals::FileCountCheck;
 use crate::removal::FileCount;
@@ -35,6 +37,7 @@ pub struct RelocationPlan {
     pub(super) manifest_lists: Vec<Rewritten<()>>,
     /// The details are each manifest's length at the source.
     pub(super) manifests: Vec<Rewritten<Option<i64>>>,
+    pub(super) early_manifests: Arc<EarlyManifests>,
     /// The delete files that contain paths, by their source paths.
     pub(super) delete_files: BTreeMap<String, Rewritten<DeleteFormat>>,
     /// The length at the target of each manifest that is already there, by its source path.
@@ -145,6 +148,7 @@ impl RelocationPlan {
         .await?;
 
         progress.total_manifests.add(manifests.len());
+        let early_manifests = &plan.early_manifests.clone();
         let mut examined = stream::iter(manifests)
             .map(|(path, manifest)| async move {
                 let file = RelocatedFile::new(prefixes, &path, metadata_file)?;
@@ -155,7 +159,11 @@ impl RelocationPlan {
                         length,
                     });
                 }
-                let (live_files, length) = read_manifest(reader, &file, manifest, prefixes).await?;
+                let (live_files, length) = if early_manifests.has_room() {
+                    read_and_rewrite(reader, &file, manifest, prefixes, early_manifests).await?
+                } else {
+                    read_manifest(reader, &file, manifest, prefixes).await?
+                };
                 Ok::<_, Error>(ExaminedManifest::Read {
                     file,
                     is_at_target,
@@ -166,7 +174,7 @@ impl RelocationPlan {
             .buffered(CONCURRENT_READS);
         while let Some(manifest) = examined.try_next().await? {
             progress.read_manifests.add(1);
-            plan.add_manifest(manifest, prefixes, destination)?;
+            plan.add_manifest(manifest, destination)?;
         }
         plan.source_by_target = HashMap::new();
         Ok(plan)
@@ -176,7 +184,6 @@ impl RelocationPlan {
     fn add_manifest(
         &mut self,
         manifest: ExaminedManifest,
-        prefixes: &Prefixes,
         destination: &impl Destination,
     ) -> Result<(), Error> {
         match manifest {
@@ -192,10 +199,8 @@ impl RelocationPlan {
                 length,
                 live_files,
             } => {
-                let location = file.source_location()?;
                 for live in live_files {
-                    let live_file = RelocatedFile::new(prefixes, &live.path, &location)?;
-                    self.add_live_file(live_file, &live, destination)?;
+                    self.add_live_file(live, destination)?;
                 }
                 // If a manifest's path has two spellings, it is written only under the first.
                 let is_at_target = is_at_target || self.register(&file)? == Occurrence::Repeated;
@@ -247,10 +252,13 @@ impl RelocationPlan {
 
     fn add_live_file(
         &mut self,
-        file: RelocatedFile,
-        live: &LiveFile,
+        live: LiveFile,
         destination: &impl Destination,
     ) -> Result<(), Error> {
+        let file = RelocatedFile {
+            source: live.path,
+            target: live.target,
+        };
         let Some(format) = live.delete_format else {
             return self.add_verbatim_file(file, Some(live.size), destination);
         };
@@ -299,4 +307,27 @@ pub async fn read_manifest(
         Ok(files)
     };
     reader.read(&file.source_location()?, length, decode).await
+}
+
+/// Does what [`read_manifest`] does, and stores the rewritten manifest if it can be built already.
+async fn read_and_rewrite(
+    reader: &Reader<'_>,
+    file: &RelocatedFile,
+    manifest: ManifestFile,
+    prefixes: &Prefixes,
+    early_manifests: &EarlyManifests,
+) -> Result<(Vec<LiveFile>, i64), Error> {
+    let prefixes = prefixes.clone();
+    let length = manifest.length;
+    let decode = move |bytes: &bytes::Bytes| {
+        let (files, rewritten) = live_files_and_rewritten(bytes, &prefixes)?;
+        manifest.check_not_truncated(bytes, files.len())?;
+        Ok((files, rewritten))
+    };
+    let location = file.source_location()?;
+    let ((files, rewritten), length) = reader.read(&location, length, decode).await?;
+    if let Some(content) = rewritten {
+        early_manifests.put(&file.source, &content)?;
+    }
+    Ok((files, length))
 }

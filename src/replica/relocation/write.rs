@@ -59,7 +59,10 @@ impl<D: Destination> Rewriter<'_, D> {
                 rewrite(original, &prefixes)
             })
             .await?;
-        let content = Bytes::from(content);
+        self.store(entry, content.into()).await
+    }
+
+    async fn store<A: Sync>(&self, entry: &Rewritten<A>, content: Bytes) -> Result<Bytes, Error> {
         if !entry.is_at_target {
             self.destination.put(&entry.file, content.clone()).await?;
         }
@@ -119,9 +122,15 @@ impl RelocationPlan {
 
         let mut manifest_lengths = map_concurrently(self.manifests.iter().collect(), |entry| {
             let delete_facts = delete_facts.clone();
-            let rewritten = rewriter.rewrite(entry, entry.details, move |original, prefixes| {
-                rewrite_manifest(original, prefixes, &delete_facts)
-            });
+            let rewritten = async move {
+                if let Some(content) = self.early_manifests.get(&entry.file.source)? {
+                    return rewriter.store(entry, content).await;
+                }
+                let rewrite = move |original: &Bytes, prefixes: &Prefixes| {
+                    rewrite_manifest(original, prefixes, &delete_facts)
+                };
+                rewriter.rewrite(entry, entry.details, rewrite).await
+            };
             rewritten.map_ok(|content| content.len() as i64).boxed()
         })
         .await?;

@@ -137,10 +137,32 @@ fn base_credentials(properties: &Properties, service: &str) -> Result<Credential
              unset AWS_PROFILE.",
         ));
     }
+    let is_set = |key| environment.get_config_value(&key).is_some();
+    let has_workload_identity = (is_set(Key::WebIdentityTokenFile) && is_set(Key::RoleArn))
+        || is_set(Key::ContainerCredentialsRelativeUri)
+        || (is_set(Key::ContainerCredentialsFullUri)
+            && is_set(Key::ContainerAuthorizationTokenFile));
+    // `object_store` does not read this variable.
+    let is_metadata_disabled = std::env::var("AWS_EC2_METADATA_DISABLED")
+        .is_ok_and(|value| value.eq_ignore_ascii_case("true"));
+    if is_metadata_disabled && !has_workload_identity {
+        let message = "AWS_EC2_METADATA_DISABLED rules out the role of the instance.";
+        let error = Error::new(ErrorKind::AccessDenied, message);
+        return Ok(renewing::renewing_provider(None, move || {
+            Box::pin(std::future::ready(Err(error.clone())))
+        }));
+    }
+    let region = region(properties, service)?;
+    // The default of `object_store` has the wrong domain in China.
+    let sts_endpoint = properties.get("sts.endpoint").map(str::to_owned);
+    let sts_endpoint = sts_endpoint
+        .or(environment.get_config_value(&Key::StsEndpoint))
+        .unwrap_or_else(|| public_endpoint("sts", &region));
     // `object_store` exposes its workload identity providers only through a store.
     let store = environment
         .with_bucket_name("unused")
-        .with_region(region(properties, service)?)
+        .with_region(region)
+        .with_config(Key::StsEndpoint, sts_endpoint)
         .build()
         .map_err(|error| {
             invalid_spec("Cannot use the AWS settings in the environment.").with_source(error)

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use backon::Retryable;
 use chrono::{DateTime, Utc};
 use futures::FutureExt;
 use serde::Deserialize;
@@ -12,11 +11,10 @@ use super::{
 };
 use crate::api::properties::Properties;
 use crate::common::{Error, ErrorKind};
-use crate::storage::api_client::extract_error_message;
-use crate::storage::http;
+use crate::storage::http::{self, extract_error_message};
 use crate::storage::renewing::{ExpiringCredential, renewing_provider};
+use crate::storage::retry::{RetryPolicy, Server, Trouble};
 
-const MAX_RETRIES: usize = 4;
 const DEFAULT_SESSION_SECONDS: u32 = 3600;
 const DEFAULT_SESSION_NAME: &str = "lakewarden";
 
@@ -47,6 +45,21 @@ struct Role {
     endpoint: url::Url,
     form: Vec<(&'static str, String)>,
     signer: Signer,
+    policy: RetryPolicy,
+}
+
+struct FailedCall {
+    error: Error,
+    trouble: Option<Trouble>,
+}
+
+impl From<Error> for FailedCall {
+    fn from(error: Error) -> Self {
+        Self {
+            error,
+            trouble: None,
+        }
+    }
 }
 
 /// Returns the ARN of the role to assume. PyIceberg and Iceberg's Java library use different
@@ -60,16 +73,22 @@ impl Role {
     ///
     /// It takes the cause as text. `StoreError` inspects the causes of an error, and must not
     /// mistake a failed connection to STS for a failed connection to the store.
-    fn unavailable(&self, cause: String) -> Error {
+    fn unavailable(&self, trouble: Trouble, cause: String) -> FailedCall {
         let message = format!("sts:AssumeRole on {} failed.", self.arn);
-        Error::new(ErrorKind::CatalogUnavailable, message)
+        let error = Error::new(ErrorKind::CatalogUnavailable, message)
             .with_source(cause)
-            .with_hint("Check sts.endpoint.")
+            .with_hint("Check sts.endpoint.");
+        FailedCall {
+            error,
+            trouble: Some(trouble),
+        }
     }
 
-    async fn assume_once(&self) -> Result<ExpiringCredential<AwsCredential>, Error> {
-        let network_error =
-            |error: reqwest::Error| self.unavailable(http::describe(&error.without_url()));
+    async fn assume_once(&self) -> Result<ExpiringCredential<AwsCredential>, FailedCall> {
+        let network_error = |error: reqwest::Error| {
+            let trouble = Trouble::of_network_error(&error);
+            self.unavailable(trouble, http::describe(&error.without_url()))
+        };
         let mut request = self
             .client
             .post(self.endpoint.clone())
@@ -79,20 +98,26 @@ impl Role {
         self.signer.sign(&mut request).await?;
         let response = self.client.execute(request).await.map_err(network_error)?;
         let status = response.status();
+        let trouble = Trouble::of_response(status, response.headers());
         let body = response.text().await.map_err(network_error)?;
         if !status.is_success() {
             let summary = format!("HTTP {}, {}", status.as_u16(), extract_error_message(&body));
             // STS reports throttling with the status 400.
-            if http::is_transient(status) || summary.contains("Throttling") {
-                return Err(self.unavailable(summary));
+            let throttling = summary
+                .contains("Throttling")
+                .then_some(Trouble::Throttled(None));
+            if let Some(trouble) = trouble.or(throttling) {
+                return Err(self.unavailable(trouble, summary));
             }
             let message = format!("sts:AssumeRole on {} was denied.", self.arn);
             return Err(Error::new(ErrorKind::AccessDenied, message)
                 .with_source(summary)
-                .with_hint("Check the role's trust policy."));
+                .with_hint("Check the role's trust policy.")
+                .into());
         }
         // The parser's error is dropped, because it could quote a secret key.
-        let not_understood = || self.unavailable("the response was not understood".to_owned());
+        let not_understood =
+            || self.unavailable(Trouble::Fault, "the response was not understood".to_owned());
         let issued = quick_xml::de::from_str::<AssumeRoleResponse>(&body)
             .map_err(|_| not_understood())?
             .assume_role_result
@@ -107,10 +132,9 @@ impl Role {
     }
 
     async fn assume(self: Arc<Self>) -> Result<ExpiringCredential<AwsCredential>, Error> {
-        (|| self.assume_once())
-            .retry(http::backoff(MAX_RETRIES))
-            .when(|error| error.kind == ErrorKind::CatalogUnavailable)
-            .await
+        let trouble_of = |result: &Result<_, FailedCall>| result.as_ref().err()?.trouble;
+        let result = self.policy.run(|| self.assume_once(), trouble_of).await;
+        result.map_err(|failed| failed.error)
     }
 }
 
@@ -146,6 +170,7 @@ pub fn assume_if_configured(
         client: http::client(properties)?,
         endpoint: endpoint(properties, "sts", &region)?,
         form,
+        policy: RetryPolicy::new(Server::new("STS"), properties)?,
         signer: Signer {
             credentials: base,
             service: "sts".to_owned(),

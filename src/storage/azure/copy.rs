@@ -13,6 +13,8 @@ use crate::storage::http::encode;
 
 const FIRST_POLL_DELAY: Duration = Duration::from_millis(100);
 const MAX_POLL_DELAY: Duration = Duration::from_secs(5);
+/// Azure itself lets a copy stay pending for two weeks.
+const MAX_COPY_TIME: Duration = Duration::from_hours(1);
 
 impl AzureStore {
     /// Returns the URL of `source`, or `None` if it is not in the same account as `target`.
@@ -62,7 +64,10 @@ impl AzureStore {
             .with_body("");
         let mut response = self.client.send(start).await?;
         let mut delay = FIRST_POLL_DELAY;
-        while response.header("x-ms-copy-status") == Some("pending") {
+        let started = tokio::time::Instant::now();
+        while response.header("x-ms-copy-status") == Some("pending")
+            && started.elapsed() < MAX_COPY_TIME
+        {
             tokio::time::sleep(delay).await;
             delay = MAX_POLL_DELAY.min(delay * 2);
             let poll = ApiRequest::new("Get Blob Properties", Method::HEAD, url.clone());

@@ -19,13 +19,14 @@ use object_store::{ObjectStore, ObjectStoreExt};
 
 pub use self::account::{Account, has_identity};
 use super::api_client::{
-    self, ApiClient, ApiRequest, Authorizer, DELIMITER_PARAMETER, NOT_FOUND, encode_path,
-    key_prefix, object_key,
+    self, ApiClient, ApiRequest, Authorizer, NOT_FOUND, encode_path, key_prefix, object_key,
 };
 use super::http::encode;
+use super::listing::{self, ListApi};
 use super::parts::{PART_BYTES, parts};
 use super::redacting::with_redaction;
 use super::renewing::{Provider, VendedProperties};
+use super::transport::{Transport, resumption_config};
 use super::{Entry, ListDepth, Store, StoreError, object_path};
 use crate::api::properties::Properties;
 use crate::common::location::{AzureHost, Location, is_renamed_by_azure};
@@ -33,7 +34,6 @@ use crate::common::{Error, ErrorKind};
 
 pub struct AzureStore {
     objects: Arc<MicrosoftAzure>,
-    objects_without_retry: Arc<MicrosoftAzure>,
     client: ApiClient,
     /// The container's URL, without a trailing slash.
     container_url: String,
@@ -63,6 +63,7 @@ impl AzureStore {
         host: Option<&AzureHost>,
         properties: &Properties,
         vended: Option<VendedProperties>,
+        transport: &Transport,
     ) -> Result<Self, Error> {
         let account = Account::resolve(host, properties)?;
         let account_url = account.url(properties)?;
@@ -73,9 +74,9 @@ impl AzureStore {
             .with_endpoint(account_url.clone())
             .with_use_emulator(false)
             .with_client_options(api_client::client_options(properties, &account_url)?);
-        let build_client = |builder: MicrosoftAzureBuilder, max_retries| {
+        let build_client = |builder: MicrosoftAzureBuilder| {
             builder
-                .with_retry(api_client::retry_config(max_retries))
+                .with_retry(resumption_config())
                 .build()
                 .map(Arc::new)
                 .map_err(|error| {
@@ -85,17 +86,19 @@ impl AzureStore {
                 })
         };
         // `object_store` exposes the credentials from the environment only through a client.
-        let credentials = build_client(builder.clone(), 0)?.credentials().clone();
+        let credentials = build_client(builder.clone())?.credentials().clone();
         let credentials = with_redaction(credentials, properties);
-        let builder = builder.with_credentials(credentials.clone());
+        let service = transport.service(&account_url, properties)?;
+        let builder = builder
+            .with_credentials(credentials.clone())
+            .with_http_connector(service.clone());
         let signer = Signer {
             credentials,
             account: account.name,
         };
         Ok(Self {
-            objects: build_client(builder.clone(), api_client::DEFAULT_RETRIES)?,
-            objects_without_retry: build_client(builder, 0)?,
-            client: ApiClient::new(properties, signer, api_client::DEFAULT_RETRIES)?,
+            objects: build_client(builder)?,
+            client: ApiClient::new(properties, signer, service),
             container_url: format!("{account_url}/{container}"),
         })
     }
@@ -163,34 +166,20 @@ impl Store for AzureStore {
         self.objects.clone()
     }
 
-    fn objects_without_retry(&self) -> Arc<dyn ObjectStore> {
-        self.objects_without_retry.clone()
-    }
-
     fn list(
         self: Arc<Self>,
         directory: &Location,
         depth: ListDepth,
     ) -> BoxStream<'static, Result<Vec<Entry>, StoreError>> {
-        let prefix = key_prefix(directory);
         let container_url = &self.container_url;
-        let mut list_url = format!("{container_url}?restype=container&comp=list&include=metadata");
-        if !prefix.is_empty() {
-            list_url += &format!("&prefix={}", encode(&prefix));
-        }
-        if matches!(depth, ListDepth::Children) {
-            list_url += DELIMITER_PARAMETER;
-        }
-        let build_request = move |marker: Option<&str>| {
-            let url = match marker {
-                Some(marker) => format!("{list_url}&marker={}", encode(marker)),
-                None => list_url.clone(),
-            };
-            ApiRequest::new("List Blobs", Method::GET, url)
+        let api = ListApi {
+            client: self.client.clone(),
+            action: "List Blobs",
+            url: format!("{container_url}?restype=container&comp=list&include=metadata"),
+            token_parameter: "marker",
+            parse_page: wire::parse_listing_page,
         };
-        self.client.list_pages(build_request, move |body| {
-            wire::parse_listing_page(body, &prefix)
-        })
+        listing::list(api, key_prefix(directory), &depth)
     }
 
     fn max_delete_batch(&self) -> usize {

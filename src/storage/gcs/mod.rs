@@ -10,19 +10,21 @@ use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use futures::future::join_all;
 use futures::stream::BoxStream;
-use http::{HeaderMap, HeaderValue, Method};
+use http::{HeaderValue, Method};
 use object_store::client::HttpRequest;
 use object_store::gcp::{GcpCredential, GoogleCloudStorage, GoogleCloudStorageBuilder};
 use object_store::{MultipartUpload, ObjectStore, StaticCredentialProvider};
 use serde::Deserialize;
 
 use super::api_client::{
-    self, ApiClient, ApiRequest, Authorizer, DELIMITER_PARAMETER, NOT_FOUND, Page, key_prefix,
-    malformed_response, object_key,
+    self, ApiClient, ApiRequest, Authorizer, NOT_FOUND, Page, key_prefix, malformed_response,
+    object_key,
 };
 use super::http::encode;
+use super::listing::{self, ListApi};
 use super::redacting::with_redaction;
 use super::renewing::{self, ExpiringCredential, Provider, VendedProperties, check_header_value};
+use super::transport::{Transport, resumption_config};
 use super::{Entry, Fingerprint, ListDepth, Store, StoreError, WriteMode};
 use crate::api::properties::Properties;
 use crate::api::validate;
@@ -50,14 +52,11 @@ pub struct GcsStore {
 struct BearerAuthorizer {
     /// This is `None` if `gcs.no-auth` is true.
     credentials: Option<Provider<GcpCredential>>,
-    /// The header that names the project to bill in a Requester Pays bucket, if one is configured.
-    billing_headers: HeaderMap,
 }
 
 #[async_trait]
 impl Authorizer for BearerAuthorizer {
     async fn authorize(&self, request: &mut HttpRequest) -> Result<(), StoreError> {
-        request.headers_mut().extend(self.billing_headers.clone());
         let Some(credentials) = &self.credentials else {
             return Ok(());
         };
@@ -141,17 +140,19 @@ impl GcsStore {
         bucket: &str,
         properties: &Properties,
         vended: Option<VendedProperties>,
+        transport: &Transport,
     ) -> Result<Self, Error> {
         let host = properties.get("gcs.service.host").unwrap_or(DEFAULT_HOST);
         let host = validate::http_url(host)
             .map_err(|error| invalid_spec("gcs.service.host is invalid.").with_source(error))?;
         let host = host.as_str().trim_end_matches('/').to_owned();
-        let mut billing_headers = HeaderMap::new();
+        let mut service = transport.service(&host, properties)?;
+        // This is the project to bill in a Requester Pays bucket.
         if let Some(project) = properties.get("gcs.user-project") {
             let project = project
                 .parse()
                 .map_err(|_| invalid_spec("gcs.user-project is not a valid project id."))?;
-            billing_headers.insert("x-goog-user-project", project);
+            service.headers.insert("x-goog-user-project", project);
         }
         let is_anonymous = properties
             .parsed("gcs.no-auth", "true or false")?
@@ -168,15 +169,14 @@ impl GcsStore {
                 bearer: String::new(),
             });
         }
-        let options = api_client::client_options(properties, &host)?
-            .with_default_headers(billing_headers.clone());
+        let options = api_client::client_options(properties, &host)?;
         let build_client = |builder: GoogleCloudStorageBuilder| {
             builder
                 .with_bucket_name(bucket)
                 .with_base_url(&host)
                 .with_skip_signature(is_anonymous)
                 .with_client_options(options.clone())
-                .with_retry(api_client::retry_config(api_client::DEFAULT_RETRIES))
+                .with_retry(resumption_config())
                 .build()
                 .map_err(|error| {
                     invalid_spec(format!(
@@ -194,18 +194,20 @@ impl GcsStore {
             let client = build_client(GoogleCloudStorageBuilder::from_env())?;
             with_redaction(client.credentials().clone(), properties)
         };
-        let objects = build_client(GoogleCloudStorageBuilder::new().with_credentials(credentials))?;
+        let builder = GoogleCloudStorageBuilder::new()
+            .with_credentials(credentials)
+            .with_http_connector(service.clone());
+        let objects = build_client(builder)?;
         let authorizer = BearerAuthorizer {
             credentials: if is_anonymous {
                 None
             } else {
                 Some(objects.credentials().clone())
             },
-            billing_headers,
         };
         Ok(Self {
             objects: Arc::new(objects),
-            client: ApiClient::new(properties, authorizer, api_client::DEFAULT_RETRIES)?,
+            client: ApiClient::new(properties, authorizer, service),
             host,
             bucket: bucket.to_owned(),
             kms_key: properties.get("gcs.kms-key-name").map(encode),
@@ -331,26 +333,18 @@ impl Store for GcsStore {
         directory: &Location,
         depth: ListDepth,
     ) -> BoxStream<'static, Result<Vec<Entry>, StoreError>> {
-        let prefix = key_prefix(directory);
         let fields = encode("kind,nextPageToken,prefixes,items(name,size,updated)");
-        let mut list_url = format!(
-            "{}/storage/v1/b/{}/o?fields={fields}&prefix={}",
-            self.host,
-            self.bucket,
-            encode(&prefix)
-        );
-        if matches!(depth, ListDepth::Children) {
-            list_url += DELIMITER_PARAMETER;
-        }
-        let build_request = move |token: Option<&str>| {
-            let url = match token {
-                Some(token) => format!("{list_url}&pageToken={}", encode(token)),
-                None => list_url.clone(),
-            };
-            ApiRequest::new("storage.objects.list", Method::GET, url)
+        let api = ListApi {
+            client: self.client.clone(),
+            action: "storage.objects.list",
+            url: format!(
+                "{}/storage/v1/b/{}/o?fields={fields}",
+                self.host, self.bucket
+            ),
+            token_parameter: "pageToken",
+            parse_page: parse_listing_page,
         };
-        self.client
-            .list_pages(build_request, move |body| parse_listing_page(body, &prefix))
+        listing::list(api, key_prefix(directory), &depth)
     }
 
     fn max_delete_batch(&self) -> usize {

@@ -18,6 +18,7 @@ use crate::storage::api_client::{ApiClient, ApiRequest, malformed_response};
 
 /// The status with which GCS says that it expects more data.
 const RESUME_INCOMPLETE: u16 = 308;
+const MAX_REQUESTS_PER_CHUNK: usize = 6;
 
 pub struct ResumableUpload {
     client: ApiClient,
@@ -55,7 +56,7 @@ async fn send_chunk(
     } else {
         "*".to_owned()
     };
-    for _ in 0..=client.max_retries {
+    for _ in 0..MAX_REQUESTS_PER_CHUNK {
         let range = if start < end {
             format!("{start}-{}", end - 1)
         } else {

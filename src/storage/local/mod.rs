@@ -17,7 +17,7 @@ use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt};
 use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
-use rustix::fs::{AtFlags, Mode, OFlags, Timespec, Timestamps};
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, Timespec, Timestamps};
 
 use super::{Entry, EntryKind, FileStat, ListDepth, Store, StoreError, run_blocking_io};
 use crate::common::location::{Location, LocationRef, StoreId};
@@ -245,9 +245,21 @@ impl Store for LocalStore {
             .iter()
             .map(|file| (file.store_id() == StoreId::Local).then(|| disk_path(file)))
             .collect();
-        let size = |path: Option<PathBuf>| {
-            let metadata = fs::metadata(path?).ok().filter(fs::Metadata::is_file)?;
-            Some(metadata.size().cast_signed())
+        // A lookup in an open directory is much cheaper than one of a whole path.
+        let mut directory: Option<(PathBuf, fs::File)> = None;
+        let size = move |path: Option<PathBuf>| {
+            let path = path?;
+            let parent = path.parent()?;
+            if directory.as_ref().is_none_or(|(open, _)| open != parent) {
+                let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+                let opened = rustix::fs::open(parent, flags, Mode::empty()).ok()?;
+                directory = Some((parent.to_owned(), opened.into()));
+            }
+            let (_, opened) = directory.as_ref()?;
+            let stat = rustix::fs::statat(opened, path.file_name()?, AtFlags::empty()).ok()?;
+            FileType::from_raw_mode(stat.st_mode)
+                .is_file()
+                .then_some(stat.st_size)
         };
         run_blocking_io(move || paths.into_iter().map(size).collect())
             .await

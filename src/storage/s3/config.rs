@@ -3,27 +3,31 @@
 
 use std::sync::Arc;
 
-use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key, Checksum};
 
 use crate::api::properties::Properties;
 use crate::api::validate;
 use crate::common::{Error, ErrorKind};
-use crate::storage::api_client;
 use crate::storage::aws::{self, Credentials};
+use crate::storage::transport::{StoreService, Transport, resumption_config};
 
 pub const ENCRYPTION_HEADER: &str = "x-amz-server-side-encryption";
 const KMS_KEY_HEADER: &str = "x-amz-server-side-encryption-aws-kms-key-id";
 
+/// The name of every directory bucket ends with this.
+const DIRECTORY_BUCKET_SUFFIX: &str = "--x-s3";
+/// The value of [`Bucket::server`] if no endpoint is configured.
+pub const AWS_SERVER: &str = "aws";
+
 pub struct Bucket {
     pub objects: Arc<AmazonS3>,
-    pub objects_without_retry: Arc<AmazonS3>,
+    pub service: StoreService,
     /// The bucket's URL, without a trailing slash.
     pub url: String,
-    /// The configured endpoint, or "aws" if there is none. S3 can copy between buckets for which
-    /// this is equal.
+    /// The configured endpoint, or [`AWS_SERVER`]. S3 can copy between buckets for which this is
+    /// equal.
     pub server: String,
     pub region: String,
-    pub max_retries: usize,
     pub encryption_headers: Vec<(&'static str, String)>,
 }
 
@@ -86,7 +90,13 @@ impl Bucket {
         bucket: &str,
         properties: &Properties,
         credentials: Credentials,
+        transport: &Transport,
     ) -> Result<Self, Error> {
+        if bucket.ends_with(DIRECTORY_BUCKET_SUFFIX) {
+            let message = format!("{bucket} is a directory bucket, which is not supported.");
+            return Err(Error::new(ErrorKind::UnsupportedTable, message)
+                .with_hint("Use a general purpose bucket."));
+        }
         let mut builder = AmazonS3Builder::from_env();
         let region = aws::region(properties, "s3")?;
         let endpoint = properties.get("s3.endpoint").map(str::to_owned);
@@ -95,13 +105,20 @@ impl Bucket {
             .or(builder.get_config_value(&Key::Endpoint));
         let server = endpoint
             .as_deref()
-            .unwrap_or("aws")
+            .unwrap_or(AWS_SERVER)
             .trim_end_matches('/')
             .to_owned();
         let url = bucket_url(bucket, &region, endpoint, properties)?;
-        let max_retries = properties
-            .parsed("s3.retry.num-retries", "a whole number")?
-            .unwrap_or(api_client::DEFAULT_RETRIES);
+        let mut service = transport.service(&url, properties)?;
+        if let Some(max_retries) = properties.parsed("s3.retry.num-retries", "a whole number")? {
+            service.policy = service.policy.with_max_retries(max_retries);
+        }
+        // A bucket with a default retention of Object Lock refuses a write without a checksum, and
+        // some compatible servers refuse a write with one. The signature needs this one anyway.
+        let sends_checksums = properties.parsed("s3.checksum-enabled", "true or false")?;
+        if sends_checksums.unwrap_or(server == AWS_SERVER) {
+            builder = builder.with_checksum_algorithm(Checksum::SHA256);
+        }
 
         let encryption_headers = encryption_headers(properties);
         // These are `object_store`'s names for the same settings, in the same order.
@@ -112,34 +129,26 @@ impl Bucket {
                 .map_err(|error| invalid_spec("Cannot apply s3.sse.type.").with_source(error))?;
             builder = builder.with_config(option, value);
         }
-        let builder = builder
+        let objects = builder
             .with_credentials(credentials)
             .with_bucket_name(bucket)
             .with_region(&region)
             // With this option, `object_store` uses the endpoint as the bucket's complete URL.
             .with_virtual_hosted_style_request(true)
             .with_config(Key::S3Endpoint, &url)
-            .with_client_options(api_client::client_options(properties, &url)?);
-        let build_client = |max_retries| {
-            builder
-                .clone()
-                .with_retry(api_client::retry_config(max_retries))
-                .build()
-                .map(Arc::new)
-                .map_err(|error| {
-                    invalid_spec(format!(
-                        "Cannot create an S3 client for the bucket {bucket}."
-                    ))
-                    .with_source(error)
-                })
-        };
+            .with_http_connector(service.clone())
+            .with_retry(resumption_config())
+            .build()
+            .map_err(|error| {
+                let message = format!("Cannot create an S3 client for the bucket {bucket}.");
+                invalid_spec(message).with_source(error)
+            })?;
         Ok(Self {
-            objects: build_client(max_retries)?,
-            objects_without_retry: build_client(0)?,
+            objects: Arc::new(objects),
+            service,
             url,
             server,
             region,
-            max_retries,
             encryption_headers,
         })
     }

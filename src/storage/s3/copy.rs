@@ -8,6 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use object_store::multipart::MultipartStore;
 
 use super::config::ENCRYPTION_HEADER;
+use super::wire::CopyResult;
 use super::{S3Store, wire};
 use crate::common::location::Location;
 use crate::storage::api_client::{ApiRequest, NOT_FOUND, encode_path, malformed_response};
@@ -111,7 +112,7 @@ impl S3Store {
         if_exists: IfExists,
     ) -> Result<(), StoreError> {
         let upload_id = http::encode(upload_id);
-        let etags: Vec<String> = stream::iter(parts(size, COPY_PART_BYTES).enumerate())
+        let copied_parts: Vec<CopyResult> = stream::iter(parts(size, COPY_PART_BYTES).enumerate())
             .map(|(index, range)| {
                 let query = format!("?partNumber={}&uploadId={upload_id}", index + 1);
                 let request = self.write_request(Method::PUT, target, &query);
@@ -126,20 +127,19 @@ impl S3Store {
         if if_exists == IfExists::Fail {
             request = request.with_header("if-none-match", "*");
         }
-        let request = request.with_body(wire::complete_upload_request(&etags));
+        let request = request.with_body(wire::complete_upload_request(&copied_parts));
         let response = self.client.send(request).await?;
-        wire::parse_copy_etag(&response.body)?;
+        wire::parse_copy_result(&response.body)?;
         Ok(())
     }
 
     /// Sends `request` as UploadPartCopy if there is a `range`, and as CopyObject otherwise.
-    /// Returns the ETag of the new part or object.
     async fn send_copy_request(
         &self,
         source: &Location,
         request: ApiRequest,
         range: Option<Range<u64>>,
-    ) -> Result<String, StoreError> {
+    ) -> Result<CopyResult, StoreError> {
         let copy_source = format!("/{}{}", source.authority(), encode_path(source.path()));
         let mut request = request.with_header("x-amz-copy-source", copy_source);
         if let Some(range) = range {
@@ -152,6 +152,6 @@ impl S3Store {
             }
         }
         let response = self.client.send(request.with_body("")).await?;
-        wire::parse_copy_etag(&response.body)
+        wire::parse_copy_result(&response.body)
     }
 }

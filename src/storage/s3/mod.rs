@@ -2,26 +2,30 @@
 
 mod config;
 mod copy;
-mod listing;
 mod wire;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use backon::BackoffBuilder;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
 use futures::stream::BoxStream;
 use md5::{Digest, Md5};
 use object_store::ObjectStore;
 use object_store::aws::AwsAuthorizer;
 use object_store::client::HttpRequest;
+use tokio::sync::OnceCell;
+use tokio::time::Instant;
 
-use self::config::Bucket;
+use self::config::{AWS_SERVER, Bucket};
 use self::copy::IfExists;
 use self::wire::KeyOutcome;
 use super::api_client::{ApiClient, ApiRequest, Authorizer, key_prefix};
 use super::aws::{self, Credentials};
-use super::{Entry, Fingerprint, ListDepth, Store, StoreError, VendedProperties, http};
+use super::listing::{self, ListApi};
+use super::retry::Trouble;
+use super::transport::Transport;
+use super::{Entry, Fingerprint, ListDepth, Store, StoreError, VendedProperties, WriteMode};
 use crate::api::properties::Properties;
 use crate::common::Error;
 use crate::common::location::Location;
@@ -32,6 +36,7 @@ const MAX_DELETE_KEYS: usize = 1000;
 pub struct S3Store {
     bucket: Bucket,
     client: ApiClient,
+    honors_conditional_writes: OnceCell<bool>,
 }
 
 struct Signer {
@@ -57,15 +62,20 @@ impl S3Store {
         bucket: &str,
         properties: &Properties,
         vended: Option<VendedProperties>,
+        transport: &Transport,
     ) -> Result<Self, Error> {
         let credentials = aws::s3_credentials(properties, vended)?;
-        let bucket = Bucket::configure(bucket, properties, credentials.clone())?;
+        let bucket = Bucket::configure(bucket, properties, credentials.clone(), transport)?;
         let signer = Signer {
             credentials,
             region: bucket.region.clone(),
         };
-        let client = ApiClient::new(properties, signer, bucket.max_retries)?;
-        Ok(Self { bucket, client })
+        let client = ApiClient::new(properties, signer, bucket.service.clone());
+        Ok(Self {
+            bucket,
+            client,
+            honors_conditional_writes: OnceCell::new(),
+        })
     }
 
     /// Sends a DeleteObjects request, and returns the outcome for each key, in order. If the
@@ -92,8 +102,15 @@ impl Store for S3Store {
         self.bucket.objects.clone()
     }
 
-    fn objects_without_retry(&self) -> Arc<dyn ObjectStore> {
-        self.bucket.objects_without_retry.clone()
+    /// Some compatible servers ignore `If-None-Match`. They then create the same file twice.
+    async fn honors_conditional_writes(&self, probe: &Location) -> Result<bool, StoreError> {
+        if self.bucket.server == AWS_SERVER {
+            return Ok(true);
+        }
+        let create = || self.put(probe, Bytes::new(), WriteMode::IfAbsent);
+        let find_out = || async { Ok(!create().await? || !create().await?) };
+        let result = self.honors_conditional_writes.get_or_try_init(find_out);
+        result.await.copied()
     }
 
     fn list(
@@ -101,7 +118,14 @@ impl Store for S3Store {
         directory: &Location,
         depth: ListDepth,
     ) -> BoxStream<'static, Result<Vec<Entry>, StoreError>> {
-        listing::list(self, key_prefix(directory), &depth)
+        let api = ListApi {
+            client: self.client.clone(),
+            action: "s3:ListBucket",
+            url: format!("{}?list-type=2&encoding-type=url", self.bucket.url),
+            token_parameter: "continuation-token",
+            parse_page: wire::parse_listing_page,
+        };
+        listing::list(api, key_prefix(directory), &depth)
     }
 
     fn server(&self) -> Option<&str> {
@@ -147,7 +171,8 @@ impl Store for S3Store {
         let keys: Vec<String> = keys.iter().map(|key| format!("{prefix}{key}")).collect();
         let mut outcomes = self.delete_objects(&keys).await;
         // S3 can throttle individual keys in a response whose status is 200.
-        for delay in http::backoff(self.bucket.max_retries).build() {
+        let mut retries = self.bucket.service.policy.begin();
+        loop {
             let mut retry_outcomes = Vec::new();
             let mut retry_keys = Vec::new();
             for (outcome, key) in outcomes.iter_mut().zip(&keys) {
@@ -159,6 +184,9 @@ impl Store for S3Store {
             if retry_keys.is_empty() {
                 break;
             }
+            let Some(delay) = retries.next_delay(Trouble::Throttled(None), Instant::now()) else {
+                break;
+            };
             tokio::time::sleep(delay).await;
             let new_outcomes = self.delete_objects(&retry_keys).await;
             for (outcome, new_outcome) in retry_outcomes.into_iter().zip(new_outcomes) {

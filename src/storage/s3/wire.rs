@@ -7,7 +7,8 @@ use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 
 use crate::storage::StoreError;
-use crate::storage::api_client::{self, Page, extract_error_message, malformed_response};
+use crate::storage::api_client::{self, Page, malformed_response};
+use crate::storage::http::extract_error_message;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -87,14 +88,34 @@ pub fn delete_request(keys: &[String]) -> String {
     format!(r#"<Delete xmlns="http://s3.amazonaws.com/doc/2006-03-01/">{objects}</Delete>"#)
 }
 
-/// Returns the body of a CompleteMultipartUpload request. `etags` must be in the order of the
-/// parts.
-pub fn complete_upload_request(etags: &[String]) -> String {
+/// The response to CopyObject, UploadPartCopy or CompleteMultipartUpload.
+#[derive(Debug, Deserialize)]
+pub struct CopyResult {
+    #[serde(rename = "ETag")]
+    etag: String,
+    /// A part has a checksum if its upload was created with that algorithm.
+    #[serde(rename = "ChecksumSHA256")]
+    sha256: Option<String>,
+    #[serde(rename = "ChecksumCRC64NVME")]
+    crc64: Option<String>,
+}
+
+/// Returns the body of a CompleteMultipartUpload request. The parts must be in order.
+pub fn complete_upload_request(copied_parts: &[CopyResult]) -> String {
     let mut parts = String::new();
-    for (index, etag) in etags.iter().enumerate() {
-        let number = index + 1;
-        let etag = quick_xml::escape::escape(etag);
-        parts += &format!("<Part><PartNumber>{number}</PartNumber><ETag>{etag}</ETag></Part>");
+    for (index, part) in copied_parts.iter().enumerate() {
+        parts += &format!("<Part><PartNumber>{}</PartNumber>", index + 1);
+        let fields = [
+            ("ETag", Some(&part.etag)),
+            ("ChecksumSHA256", part.sha256.as_ref()),
+            ("ChecksumCRC64NVME", part.crc64.as_ref()),
+        ];
+        for (name, value) in fields {
+            if let Some(value) = value {
+                parts += &format!("<{name}>{}</{name}>", quick_xml::escape::escape(value));
+            }
+        }
+        parts += "</Part>";
     }
     format!("<CompleteMultipartUpload>{parts}</CompleteMultipartUpload>")
 }
@@ -168,19 +189,12 @@ pub fn parse_delete_outcomes(body: &str, keys: &[String]) -> Result<Vec<KeyOutco
         .collect())
 }
 
-/// Returns the ETag from the response to CopyObject, UploadPartCopy or CompleteMultipartUpload.
+/// Parses the response to CopyObject, UploadPartCopy or CompleteMultipartUpload.
 ///
 /// If one of these fails after S3 has begun to respond, the status is still 200, and the body is an
 /// error document. A body without an ETag is therefore an error.
-pub fn parse_copy_etag(body: &str) -> Result<String, StoreError> {
-    #[derive(Deserialize)]
-    struct CopyResult {
-        #[serde(rename = "ETag")]
-        etag: String,
-    }
-    quick_xml::de::from_str::<CopyResult>(body)
-        .map(|result| result.etag)
-        .map_err(|_| StoreError::Other(extract_error_message(body)))
+pub fn parse_copy_result(body: &str) -> Result<CopyResult, StoreError> {
+    quick_xml::de::from_str(body).map_err(|_| StoreError::Other(extract_error_message(body)))
 }
 
 #[cfg(test)]

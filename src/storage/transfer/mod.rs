@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 use object_store::{GetOptions, GetResult, GetResultPayload, WriteMultipart};
-use tokio::sync::Semaphore;
 
 pub use self::exact::can_copy;
+use super::memory::MemoryBudget;
 use super::parts::{MIB, PART_BYTES, parts};
 use super::{Store, StoreError, Stores, WriteMode, object_path};
 use crate::common::location::Location;
@@ -18,14 +18,14 @@ use crate::common::{Error, ErrorKind};
 
 /// A streamed copy holds one part that is being downloaded, and two that are being uploaded.
 const PARTS_IN_FLIGHT: u64 = 3;
-/// The memory that all concurrent copies of one [`Transfer`] share.
-const MEMORY_BUDGET_MIB: u64 = 96;
+/// The share of the process's buffers that all concurrent copies of one [`Transfer`] may use.
+const MEMORY_PERCENT: u64 = 40;
+const MAX_MEMORY_BYTES: u64 = 384 * MIB;
 
 pub struct Transfer<'a> {
     source_stores: &'a Stores,
     target_stores: &'a Stores,
-    /// Each permit represents one MiB of [`MEMORY_BUDGET_MIB`].
-    memory: Semaphore,
+    memory: MemoryBudget,
     /// This is set once a server-side copy has been denied, which usually means that the target's
     /// credentials cannot read the source. Later copies then do not attempt one.
     must_stream: AtomicBool,
@@ -116,7 +116,7 @@ impl<'a> Transfer<'a> {
         Self {
             source_stores,
             target_stores,
-            memory: Semaphore::new(MEMORY_BUDGET_MIB as usize),
+            memory: MemoryBudget::new(MEMORY_PERCENT, MAX_MEMORY_BYTES),
             must_stream: AtomicBool::new(false),
         }
     }
@@ -125,8 +125,7 @@ impl<'a> Transfer<'a> {
     /// is dropped.
     async fn reserve_memory(&self, size: u64) -> impl Send {
         let bytes = size.min(largest_part_bytes(size) * PARTS_IN_FLIGHT);
-        let permits = bytes.div_ceil(MIB).min(MEMORY_BUDGET_MIB);
-        self.memory.acquire_many(permits as u32).await
+        self.memory.reserve(bytes).await
     }
 
     /// Copies `source`, which is expected to have `size` bytes, and replaces `target` if it exists.

@@ -163,7 +163,7 @@ impl Passes<'_> {
         output: &mut Option<RewriteDataFilesResult>,
     ) -> Result<(), Error> {
         let context = self.context;
-        let mut tally = first.new_tally();
+        let tally = first.new_tally();
         if first.groups.is_empty() {
             let counting = first.source.count_removed_deletes(&[], context);
             if context.unless_stopped(counting).await? == 0 {
@@ -174,6 +174,8 @@ impl Passes<'_> {
         let identity = first.source.identity();
         let write = context.begin_write(&identity).await?;
         let cache = first.source.cache();
+        // The commits so far must be counted even if a stopped run drops this future.
+        let mut tally = scopeguard::guard(tally, |tally| *output = Some(self.report(&tally)));
         let result = match self.run_pass(first, &write, &mut tally).await {
             Ok(AfterPass::PlanAgain) => {
                 self.run_further::<S>(&identity, Some(cache), &write, &mut tally)
@@ -181,7 +183,6 @@ impl Passes<'_> {
             }
             ended => ended.map(drop),
         };
-        *output = Some(self.report(&tally));
         self.end(write, result).await
     }
 

@@ -29,6 +29,7 @@ impl Access<'_> {
         if let Self::Real(_) = self {
             let remembered = due.runs.save_inherited(connection).await;
             due.first_error = due.first_error.or(remembered.err());
+            due.runs.save_due_times(connection).await;
         }
         let Some(plan) = due.plan.take() else {
             return Ok(Removed {

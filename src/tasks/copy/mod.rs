@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::FutureExt;
+use scopeguard::ScopeGuard;
 
 use self::delta::DeltaCopy;
 use self::files::CopyCounts;
@@ -139,7 +140,8 @@ impl Task for TableCopy {
         let copied = CopyCounts::default();
         let copying = shards::copy_assigned_files(context, &self.settings, plan, shard, &copied);
         let outcome = context.unless_stopped(copying.boxed()).await;
-        store_result(outcome, CopyTableResult::default(), &copied, output)
+        store_result(CopyTableResult::default(), outcome.is_ok(), &copied, output);
+        outcome
     }
 
     /// Runs an ordinary copy of the version that the shards copied, which finds their files in
@@ -157,7 +159,10 @@ impl Task for TableCopy {
                 .copy(planned, &copied, context.access(), output)
                 .await
                 .map(drop),
-            Err(error) => store_result(Err(error), CopyTableResult::default(), &copied, output),
+            Err(error) => {
+                store_result(CopyTableResult::default(), false, &copied, output);
+                Err(error)
+            }
         }
     }
 }
@@ -174,7 +179,10 @@ impl TableCopy {
     ) -> Result<Step, Error> {
         let settings = &self.settings;
         let prefixes = &self.prefixes;
-        let mut result = CopyTableResult::default();
+        // The files so far must be counted even if a stopped run drops this future.
+        let mut result = scopeguard::guard(CopyTableResult::default(), |result| {
+            store_result(result, false, copied, output);
+        });
         let outcome = match context.table.format {
             TableFormat::Iceberg => {
                 let copy = IcebergCopy {
@@ -197,22 +205,23 @@ impl TableCopy {
                 copy.run(planned, &mut result).boxed().await
             }
         };
-        store_result(outcome, result, copied, output)
+        let result = ScopeGuard::into_inner(result);
+        store_result(result, outcome.is_ok(), copied, output);
+        outcome
     }
 }
 
-/// Stores `result` in `output` with the counts of copied files, and returns `outcome`. A copy that
-/// failed before it had copied or published anything has no result.
-fn store_result<T>(
-    outcome: Result<T, Error>,
+/// Stores `result` in `output` with the counts of copied files. A copy that failed before it had
+/// copied or published anything has no result.
+fn store_result(
     mut result: CopyTableResult,
+    has_succeeded: bool,
     copied: &CopyCounts,
     output: &mut Option<CopyTableResult>,
-) -> Result<T, Error> {
+) {
     result.copied_files = copied.files.get().cast_signed();
     result.copied_bytes = copied.bytes.get().cast_signed();
-    if outcome.is_ok() || result.copied_files > 0 || result.is_published() {
+    if has_succeeded || result.copied_files > 0 || result.is_published() {
         *output = Some(result);
     }
-    outcome
 }

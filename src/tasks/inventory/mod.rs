@@ -31,6 +31,8 @@ use crate::storage::Stores;
 use crate::table::Table;
 
 const MAX_ATTEMPTS: usize = 5;
+/// A batch of units is sent once their column statistics have this size.
+const MAX_BATCH_BYTES: usize = 2 << 20;
 
 builder! {
     /// Records a table's current snapshot or version in its Catalog's
@@ -228,16 +230,19 @@ async fn write(plan: Plan, mut transaction: Transaction) -> Result<(), Error> {
             })
         };
         // Batches have one kind of unit and one size, so that they can share a prepared statement.
-        let mut unsent: BTreeMap<_, Vec<Unit>> = BTreeMap::new();
+        // Only the units of a very wide table fill a batch by their bytes.
+        let mut unsent: BTreeMap<_, (Vec<Unit>, usize)> = BTreeMap::new();
         units::build(plan, |unit| {
-            let batch = unsent.entry(unit.metadata_type).or_default();
+            let (batch, bytes) = unsent.entry(unit.metadata_type).or_default();
+            *bytes += unit.columns_statistics.as_ref().map_or(0, String::len);
             batch.push(unit);
-            if batch.len() >= ROWS_PER_INSERT {
+            if batch.len() >= ROWS_PER_INSERT || *bytes >= MAX_BATCH_BYTES {
+                *bytes = 0;
                 send(std::mem::take(batch))?;
             }
             Ok(())
         })?;
-        for batch in unsent.into_values() {
+        for (batch, _) in unsent.into_values() {
             send(batch)?;
         }
         Ok(())

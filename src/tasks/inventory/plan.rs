@@ -32,16 +32,12 @@ pub struct SourceDigest(String);
 
 impl SourceDigest {
     fn of(level: InventoryLevel, content: &serde_json::Value) -> Self {
-        Self(digest::sha256_of_parts(&[&json!([
-            RECORDING_VERSION,
-            level,
-            content
-        ])
-        .to_string()]))
+        let text = json!([RECORDING_VERSION, level, content]).to_string();
+        Self(digest::sha256_of_parts(&[&text])[..FINGERPRINT_DIGITS].to_owned())
     }
 
     pub fn fingerprint(&self, units: i64) -> String {
-        format!("{}-{units}", &self.0[..FINGERPRINT_DIGITS])
+        format!("{}-{units}", self.0)
     }
 
     /// Returns whether `group` was built from the same data, and still has all of its units.

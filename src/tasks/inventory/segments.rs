@@ -1,12 +1,15 @@
 //! Groups a table's files by segment and by partition. A segment holds the files that have the same
 //! value in the first partition field.
 //!
-//! The files are kept in scratch space, and memory holds only their positions there.
+//! The files and the partition values are kept in scratch space, and memory holds only their
+//! positions there.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::file::File;
@@ -16,6 +19,7 @@ use crate::common::scalar::Scalar;
 use crate::common::{Error, digest};
 use crate::inventory::DEFAULT_SEGMENT;
 use crate::storage::scratch_strings::{ScratchStrings, StringPosition};
+use crate::storage::spool::scratch_error;
 use crate::table::{DataFile, DeletionVector, FileContent, Schema};
 
 /// A unit's whole key must fit in a row of PostgreSQL's index, which holds about 2,700 bytes.
@@ -30,6 +34,7 @@ type PartitionValue<'a> = (&'a str, Option<Scalar>);
 
 /// The partition values of a segment or a partition. Both fields are `None` for files that are not
 /// partitioned.
+#[derive(Serialize, Deserialize)]
 pub struct PartitionLabel {
     /// The name of the innermost partition field.
     pub last_field: Option<String>,
@@ -86,13 +91,16 @@ fn partition_key(fields: &[PartitionValue<'_>]) -> String {
 }
 
 pub struct Partition {
-    pub label: PartitionLabel,
+    pub label: StringPosition,
+    /// This is false for the files that are not partitioned.
+    pub has_unit: bool,
     pub files: Vec<StringPosition>,
 }
 
 pub struct Segment {
-    pub label: PartitionLabel,
-    pub partitions: BTreeMap<String, Partition>,
+    pub label: StringPosition,
+    /// The values are boxed, because a map allocates room for eleven, and most segments have one.
+    pub partitions: BTreeMap<Box<str>, Box<Partition>>,
     /// The sum of the hashes of the segment's files. A sum does not depend on the order in which
     /// the files were read.
     pub hash: u128,
@@ -103,7 +111,7 @@ impl Segment {
     pub fn unit_count(&self) -> i64 {
         let mut units = 1;
         for partition in self.partitions.values() {
-            if partition.label.values.is_some() {
+            if partition.has_unit {
                 units += 1;
             }
             units += partition.files.len() as i64;
@@ -188,27 +196,33 @@ impl FileCollector {
             .chain_update(without_time)
             .finalize();
 
-        let mut files = self.lock();
-        let position = files.scratch.put(&record)?;
-        let new_segment = || Segment {
-            label: PartitionLabel::of(first_field),
-            partitions: BTreeMap::new(),
-            hash: 0,
+        let SegmentedFiles { segments, scratch } = &mut *self.lock();
+        let position = scratch.put(&record)?;
+        let mut store_label = |fields| {
+            let json = serde_json::to_string(&PartitionLabel::of(fields));
+            scratch.put(&json.map_err(scratch_error)?)
         };
-        let segment = files.segments.entry(segment).or_insert_with(new_segment);
+        let segment = match segments.entry(segment) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(Segment {
+                label: store_label(first_field)?,
+                partitions: BTreeMap::new(),
+                hash: 0,
+            }),
+        };
         segment.hash = segment
             .hash
             .wrapping_add(u128::from_le_bytes(*hash.first_chunk().unwrap_or(&[0; 16])));
-        let new_partition = || Partition {
-            label: PartitionLabel::of(fields),
-            files: Vec::new(),
-        };
-        segment
-            .partitions
-            .entry(partition)
-            .or_insert_with(new_partition)
-            .files
-            .push(position);
+        match segment.partitions.entry(partition.into()) {
+            Entry::Occupied(entry) => entry.into_mut().files.push(position),
+            Entry::Vacant(entry) => {
+                entry.insert(Box::new(Partition {
+                    label: store_label(fields)?,
+                    has_unit: !fields.is_empty(),
+                    files: vec![position],
+                }));
+            }
+        }
         Ok(())
     }
 
@@ -235,6 +249,10 @@ impl<'a> FileReader<'a> {
             segment: "",
             seen: HashMap::new(),
         }
+    }
+
+    pub fn read_label(&mut self, position: StringPosition) -> Result<PartitionLabel, Error> {
+        serde_json::from_str(&self.scratch.get(position)?).map_err(scratch_error)
     }
 
     /// Returns the file and its identifier.

@@ -8,7 +8,10 @@ use super::row_groups::RowGroup;
 use super::segments::{FileReader, PartitionLabel};
 use super::statistics::Totals;
 use crate::common::Error;
-use crate::inventory::{MetadataType, ROWS_PER_INSERT, Unit};
+use crate::inventory::{MetadataType, Unit};
+
+/// The statistics of one row group can take a megabyte.
+const ROW_GROUPS_PER_READ: usize = 16;
 
 /// Sets the path of a unit, and its location to the directory of that path.
 fn with_path(path: String, unit: Unit) -> Unit {
@@ -69,6 +72,7 @@ pub fn build(mut plan: Plan, mut emit: impl FnMut(Unit) -> Result<(), Error>) ->
         let mut segment_totals = Totals::EMPTY;
         let new_unit = |kind, identifier: &str| Unit::new(kind, &table, key, identifier);
         for (name, partition) in &segment.partitions {
+            let label = reader.read_label(partition.label)?;
             let mut partition_totals = Totals::EMPTY;
             for position in &partition.files {
                 let (file, identifier) = reader.read(key, *position)?;
@@ -76,14 +80,14 @@ pub fn build(mut plan: Plan, mut emit: impl FnMut(Unit) -> Result<(), Error>) ->
                 if is_changed {
                     emit(file_unit(
                         file,
-                        &partition.label,
+                        &label,
                         new_unit(MetadataType::File, &identifier),
                     ))?;
                 }
             }
-            if is_changed && partition.label.values.is_some() {
+            if is_changed && partition.has_unit {
                 emit(summary_unit(
-                    &partition.label,
+                    &label,
                     &partition_totals,
                     new_unit(MetadataType::Partition, name),
                 ))?;
@@ -94,7 +98,7 @@ pub fn build(mut plan: Plan, mut emit: impl FnMut(Unit) -> Result<(), Error>) ->
             emit(Unit {
                 fingerprint,
                 ..summary_unit(
-                    &segment.label,
+                    &reader.read_label(segment.label)?,
                     &segment_totals,
                     new_unit(MetadataType::Segment, key),
                 )
@@ -102,7 +106,7 @@ pub fn build(mut plan: Plan, mut emit: impl FnMut(Unit) -> Result<(), Error>) ->
         }
         table_totals.add(segment_totals);
     }
-    for groups in plan.row_groups.batches(ROWS_PER_INSERT)? {
+    for groups in plan.row_groups.batches(ROW_GROUPS_PER_READ)? {
         for group in groups? {
             let unit = Unit::new(
                 MetadataType::RowGroup,

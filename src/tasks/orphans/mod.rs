@@ -149,6 +149,15 @@ impl OrphanScan {
         let emptied = access
             .empty_trash(task, &scan.table, scan.emptying, max_concurrent)
             .await?;
+        if emptied.report_location.is_some() {
+            // These deletions must be counted even if the next step fails.
+            *output = Some(DeleteOrphanFilesResult {
+                listed_files: scan.listed_files,
+                emptied_files: emptied.deleted.files,
+                trash_report_location: emptied.report_location.clone(),
+                ..Default::default()
+            });
+        }
         let deletion = Deletion {
             task,
             details: scan.details,

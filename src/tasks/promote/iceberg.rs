@@ -5,7 +5,7 @@ use futures::FutureExt;
 use super::verify;
 use crate::api::PromoteReplicaResult;
 use crate::catalog::{Source, TableHandle, lacks_usable_version};
-use crate::commit::{Commit, CommitOutcome, Proposal, ResendRule, metadata_directory};
+use crate::commit::{Commit, CommitOutcome, Contention, Proposal, ResendRule, metadata_directory};
 use crate::common::identifier::Identifier;
 use crate::common::{Error, ErrorKind, host};
 use crate::iceberg::table::IcebergTable;
@@ -93,7 +93,11 @@ async fn register(
         },
         resend_rule: ResendRule::WhileRefsAndRetentionAreUnchanged,
     };
-    match context.committer_of(handle).attempt(commit).await? {
+    match context
+        .committer_of(handle)
+        .attempt(commit, Contention::Unknown)
+        .await?
+    {
         CommitOutcome::Committed => Ok(()),
         CommitOutcome::Conflict(explanation) => {
             let message = "Another writer took the replica's name first.";

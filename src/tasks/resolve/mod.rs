@@ -82,7 +82,9 @@ impl Resolution {
         output: &mut Option<ResolveCommitsResult>,
     ) -> Result<(), Error> {
         let abandon = &self.settings.abandon;
-        let mut attempts = Resolver { access, abandon }.resolve_all(table).await?;
+        let resolver = Resolver { access, abandon };
+        let locks = resolver.release_abandoned_locks(table).await;
+        let mut attempts = resolver.resolve_all(table).await?;
         for id in abandon {
             if !attempts.iter().any(|attempt| attempt.update.id == *id) {
                 let message = format!("resolveCommits.abandon: this table has no commit {id:?}.");
@@ -118,17 +120,19 @@ impl Resolution {
             failed: count(CommitState::Failed),
             unknown: count(CommitState::Open) + count(CommitState::Unprovable),
             abandoned: count(CommitState::Abandoned),
+            released_locks: Some(locks.released as i64).filter(|count| *count > 0),
         });
         let most_urgent = commits
             .iter()
             .filter(|update| !update.state.is_settled())
             .min_by_key(|update| update.state != CommitState::Open);
-        match most_urgent {
-            Some(update) => Err(Error::new(
-                ErrorKind::CommitStateUnknown,
-                update.to_condition().message,
-            )),
-            None => Ok(()),
+        let Some(update) = most_urgent else {
+            return Ok(());
+        };
+        let mut error = Error::new(ErrorKind::CommitStateUnknown, update.to_condition().message);
+        if let Some(sentence) = locks.remaining.first() {
+            error = error.with_further_hint(sentence);
         }
+        Err(error)
     }
 }

@@ -4,6 +4,7 @@ use futures::FutureExt;
 
 use crate::api::commit::CommitState;
 use crate::api::{CommitTable, ReplicaTarget, UnsettledCommit};
+use crate::catalog::request::AbandonedLocks;
 use crate::catalog::{TableHandle, if_present};
 use crate::commit::LastAttempt;
 use crate::common::Error;
@@ -62,6 +63,22 @@ impl Resolver<'_> {
     /// Returns the commits that the Table's status lists as unsettled.
     fn unsettled(&self) -> &[UnsettledCommit] {
         &self.access.read().ledger.commits_to_resolve
+    }
+
+    /// Releases the locks that dead workers have left on the table. A failure is only logged,
+    /// because a metastore that is used without locks may not be able to list any.
+    pub async fn release_abandoned_locks(&self, table: &OpenTable) -> AbandonedLocks {
+        let Some((name, locks)) = table.handle.locks() else {
+            return AbandonedLocks::default();
+        };
+        let released = locks
+            .release_abandoned_locks(name, self.access.is_dry_run())
+            .await;
+        released.unwrap_or_else(|error| {
+            let error = error.with_context("Abandoned locks could not be looked for.");
+            tracing::warn!("{}", table.handle.connection.to_failure(&error).message);
+            AbandonedLocks::default()
+        })
     }
 
     /// Resolves the commits in the tables that the Table used to name, and then in `current`.

@@ -101,7 +101,7 @@ async fn open_trash(trash: &Location, context: &ReadContext) -> Result<Source, E
     // If the table's directory has been moved, only the batches that are found through the table
     // map their files to the new directory.
     if let Some(table) = &table
-        && let Ok(runs) = TrashRuns::find(connection, table, BTreeSet::new(), &[]).await
+        && let Ok(runs) = TrashRuns::find(connection, table, BTreeSet::new(), &[], None).await
         && let Some(run) = runs
             .own
             .into_iter()

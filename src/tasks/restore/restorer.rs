@@ -141,7 +141,7 @@ impl Restorer<'_> {
                 trash::add_locations_from_path(&mut locations, &file.path);
                 Ok(())
             })?;
-            let runs = TrashRuns::find(connection, table, locations, &[]).await?;
+            let runs = TrashRuns::find(connection, table, locations, &[], None).await?;
             let batches: Vec<Batch> = runs.own.into_iter().flat_map(|run| run.batches).collect();
             let mut has_restored = false;
             for batch in &batches {

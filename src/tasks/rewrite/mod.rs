@@ -4,8 +4,9 @@
 mod staging;
 
 use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt, stream};
 
-use self::staging::{BATCH_FILES, Staging};
+use self::staging::{BATCH_FILES, Staging, list_verbatim_files};
 use super::builder::builder;
 use super::context::{ReadContext, WriteContext};
 use super::task::{Checked, Step, Task};
@@ -21,7 +22,9 @@ use crate::iceberg::reader::Reader;
 use crate::iceberg::rewrite::metadata::rewrite_metadata;
 use crate::iceberg::table::IcebergTable;
 use crate::iceberg::version::Version;
-use crate::replica::relocation::{Destination, RelocatedFile, RelocationPlan, read_end_version};
+use crate::replica::relocation::{
+    Destination, RelocatedFile, RelocationPlan, VerbatimFile, read_end_version,
+};
 use crate::storage::Stores;
 use crate::storage::file_sizes::FileSizes;
 use crate::table::{FileCheck, ReferencedFiles};
@@ -161,9 +164,9 @@ impl Task for PathRewrite {
         let stores = context.table.connection.stores();
         let counts = plan.counts();
         let staging = &plan.staging;
-        plan.relocation
-            .write(&self.prefixes, &plan.reader, staging)
-            .await?;
+        let listing = list_verbatim_files(std::mem::take(&mut plan.relocation.verbatim_files));
+        let writing = plan.relocation.write(&self.prefixes, &plan.reader, staging);
+        let (list, ()) = futures::try_join!(listing, writing)?;
         let mut written = Vec::new();
         for file in &plan.metadata_files {
             let rewritten = self
@@ -175,7 +178,7 @@ impl Task for PathRewrite {
             }
         }
         let file_list = staging
-            .write_file_list(&mut plan.relocation, &written)
+            .write_file_list(list, &plan.relocation, &written)
             .await?;
         *output = Some(RewriteTablePathResult {
             file_list_location: Some(file_list.to_string()),
@@ -247,13 +250,18 @@ async fn check_source_files(
         FileSizes::prepare(stores, &table.location, count as usize, &context.progress).await?;
     let mut findings = FileCheck::default();
     findings.checked_files = count;
-    for batch in relocation.verbatim_files.batches(BATCH_FILES)? {
+    let sizes = &sizes;
+    let look_up = |batch: Result<Vec<VerbatimFile>, Error>| async move {
         let batch = batch?;
-        let files = batch
-            .iter()
-            .map(|verbatim| verbatim.file.source_location())
-            .collect::<Result<Vec<_>, _>>()?;
-        for (verbatim, size) in batch.iter().zip(sizes.sizes(&files).await?) {
+        let files = batch.iter().map(|verbatim| verbatim.file.source_location());
+        let found = sizes.sizes(&files.collect::<Result<Vec<_>, _>>()?).await?;
+        Ok::<_, Error>((batch, found))
+    };
+    // The next batch is decoded while this one is looked up.
+    let batches = stream::iter(relocation.verbatim_files.batches(BATCH_FILES)?);
+    let mut looked_up = batches.map(look_up).buffered(2).boxed();
+    while let Some((batch, found)) = looked_up.try_next().await? {
+        for (verbatim, size) in batch.iter().zip(found) {
             findings.check_size(&verbatim.file.source, size, verbatim.size);
         }
     }

@@ -13,10 +13,10 @@ use crate::common::location::{Location, StoreId};
 use crate::common::{Error, ErrorKind};
 use crate::iceberg::table::IcebergTable;
 use crate::removal::guards;
-use crate::replica::relocation::{Destination, RelocatedFile, RelocationPlan};
-use crate::storage::spool::Spool;
+use crate::replica::relocation::{Destination, RelocatedFile, RelocationPlan, VerbatimFile};
+use crate::storage::spool::{Spool, scratch_error};
 use crate::storage::transfer::copy_error;
-use crate::storage::{Store, StoreError, Stores, WriteMode};
+use crate::storage::{Store, StoreError, Stores, WriteMode, run_blocking_io};
 use crate::table::ReferencedFiles;
 
 /// The number of planned files that are read into memory at a time.
@@ -46,6 +46,25 @@ fn csv_field(text: &str) -> Cow<'_, str> {
     } else {
         Cow::Borrowed(text)
     }
+}
+
+fn add_line(list: &mut Spool<()>, source: &str, target: &str) -> Result<(), Error> {
+    list.push_line(&[&csv_field(source), ",", &csv_field(target)].concat())
+}
+
+/// Returns the lines of the file list for the files that are copied unchanged.
+pub async fn list_verbatim_files(mut files: Spool<VerbatimFile>) -> Result<Spool<()>, Error> {
+    let list_all = move || {
+        let mut list = Spool::default();
+        for batch in files.batches(BATCH_FILES)? {
+            for verbatim in batch? {
+                add_line(&mut list, &verbatim.file.source, &verbatim.file.target)?;
+            }
+        }
+        Ok(list)
+    };
+    let listed = run_blocking_io(list_all).await;
+    listed.map_err(|error| scratch_error(std::io::Error::other(error)))?
 }
 
 impl<'a> Staging<'a> {
@@ -91,26 +110,19 @@ impl<'a> Staging<'a> {
     }
 
     /// Writes the CSV file that lists the source and the target of each file, and returns its
-    /// location.
+    /// location. `list` holds the lines of the files that are copied unchanged.
     ///
     /// The metadata files come last. A tool that copies in order thus never exposes a version
     /// before the files that it references.
     pub async fn write_file_list(
         &self,
-        plan: &mut RelocationPlan,
+        mut list: Spool<()>,
+        plan: &RelocationPlan,
         metadata_files: &[RelocatedFile],
     ) -> Result<Location, Error> {
-        let mut list = Spool::<()>::default();
-        let mut add_line = |source: &str, target: &str| {
-            list.push_line(&format!("{},{}", csv_field(source), csv_field(target)))
-        };
-        for batch in plan.verbatim_files.batches(BATCH_FILES)? {
-            for verbatim in batch? {
-                add_line(&verbatim.file.source, &verbatim.file.target)?;
-            }
-        }
         for file in plan.files_to_rewrite().chain(metadata_files) {
-            add_line(&self.staged_location(file).to_string(), &file.target)?;
+            let staged = self.staged_location(file).to_string();
+            add_line(&mut list, &staged, &file.target)?;
         }
         let file = self.location.join("file-list");
         let store = self.stores.store_for(&file).await?;

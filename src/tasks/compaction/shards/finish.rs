@@ -162,7 +162,9 @@ pub async fn commit_shards<S: Source>(
         reports,
         write,
     } = context.unless_stopped(taking_over.boxed()).await?;
-    let mut tally = Tally::new(stored.plan.data_files);
+    let tally = Tally::new(stored.plan.data_files);
+    // The commits so far must be counted even if a stopped run drops this future.
+    let mut tally = scopeguard::guard(tally, |tally| *output = Some(passes.report(&tally)));
     let mut result = commit_reports(source.as_deref(), reports, passes, &write, &mut tally).await;
     if result.is_ok() {
         // This also counts the files that the plan Job has skipped, which it did not store.
@@ -172,7 +174,6 @@ pub async fn commit_shards<S: Source>(
             .run_further::<S>(&identity, earlier, &write, &mut tally)
             .await;
     }
-    *output = Some(passes.report(&tally));
     passes.end(write, result).await
 }
 

@@ -8,7 +8,7 @@ use super::source_and_target::SourceAndTarget;
 use crate::common::{Error, ErrorKind};
 use crate::delta::log::commit_name;
 use crate::delta::paths::ResolvedFile;
-use crate::delta::table::DeltaTable;
+use crate::delta::table::{DeltaTable, log_file_budget};
 
 impl DeltaCopy<'_> {
     /// Returns whether `existing` is the end version of the source, or an earlier one.
@@ -25,7 +25,12 @@ impl DeltaCopy<'_> {
             return Ok(false);
         }
         let log = &LogCopier::new(self, tables);
+        let memory = &log_file_budget();
         let commit_matches = |version: u64| async move {
+            let commit = existing.log.commit(version);
+            let _reservation = memory
+                .reserve(commit.map_or(0, |file| file.location.size))
+                .await;
             let Some(expected) = log.read_mapped_commit(version).await? else {
                 return Ok(version != latest);
             };

@@ -16,7 +16,7 @@ use crate::delta::consistency::LogCheck;
 use crate::delta::log::{
     Kind, LAST_CHECKPOINT, LOG_FOLDER, Log, LogFile, SIDECAR_FOLDER, commit_name, last_version,
 };
-use crate::delta::table::DeltaTable;
+use crate::delta::table::{DeltaTable, log_file_budget};
 use crate::replica::delta_log;
 use crate::storage::transfer::copy_error;
 use crate::storage::{Stores, WriteMode};
@@ -219,7 +219,9 @@ impl<'a> LogCopier<'a> {
         let mut replica_log = Log::list(stores, root).await?;
         let missing = self.find_missing_history(Some(&replica_log));
         let was_complete = missing.files.is_empty() && missing.checkpoint_versions.is_empty();
+        let memory = &log_file_budget();
         let copy = |file: LogFile| async move {
+            let _reservation = memory.reserve(file.location.size).await;
             match self.read_mapped(&file.filename, &file.file_type).await? {
                 Some(content) => self.write_if_absent(&file.filename, content).await,
                 None => Ok(()),

@@ -126,7 +126,10 @@ impl IcebergCopy<'_> {
             end,
             next,
         };
-        tables.proposal().check_can_be_sent(&tables.target.handle)?;
+        tables
+            .proposal()
+            .check_can_be_sent(&tables.target.handle)
+            .await?;
         Ok(tables)
     }
 }

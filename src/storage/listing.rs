@@ -1,4 +1,4 @@
-//! Lists a large directory tree on S3 faster by listing its subdirectories concurrently.
+//! Lists a large directory tree in an object store faster by listing its subdirectories concurrently.
 //!
 //! The work is split by prefix and not by key range, so no key is missed even on a server that
 //! returns keys in no particular order.
@@ -8,14 +8,26 @@ use std::sync::Arc;
 
 use futures::stream::{self, BoxStream, FuturesUnordered, StreamExt};
 
-use super::{S3Store, wire};
-use crate::storage::api_client::{ApiRequest, DELIMITER_PARAMETER, check_next_token};
-use crate::storage::{Entry, EntryKind, ListDepth, StoreError, http};
+use super::api_client::{ApiClient, ApiRequest, Page, check_next_token};
+use super::{Entry, EntryKind, ListDepth, StoreError, http};
 
 const CONCURRENT_PAGES: usize = 16;
 /// Each subdirectory costs at least one request. If the subdirectories have fewer files than this
 /// on average, their parent is listed in one piece, at a thousand keys for each request.
 const MIN_FILES_PER_SUBDIRECTORY: usize = 100;
+
+/// The listing request of one store. All stores name the prefix and the delimiter alike.
+pub struct ListApi {
+    pub client: ApiClient,
+    /// The permission or operation that the error names if access is denied.
+    pub action: &'static str,
+    /// The URL of the request, with at least one query parameter.
+    pub url: String,
+    /// The query parameter that takes the continuation token.
+    pub token_parameter: &'static str,
+    /// Parses a response into entries whose keys are relative to the prefix that it is given.
+    pub parse_page: fn(&str, &str) -> Result<Page, StoreError>,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Mode {
@@ -61,7 +73,7 @@ impl PageRequest {
 }
 
 struct Listing {
-    store: Arc<S3Store>,
+    api: ListApi,
     root_prefix: String,
     /// Whether the caller wants the contents of subdirectories instead of their names.
     is_tree: bool,
@@ -69,14 +81,16 @@ struct Listing {
 
 impl Listing {
     fn url(&self, request: &PageRequest) -> String {
-        let bucket_url = &self.store.bucket.url;
-        let prefix = http::encode(&format!("{}{}", self.root_prefix, request.directory));
-        let mut url = format!("{bucket_url}?list-type=2&encoding-type=url&prefix={prefix}");
+        let mut url = self.api.url.clone();
+        let prefix = format!("{}{}", self.root_prefix, request.directory);
+        if !prefix.is_empty() {
+            url += &format!("&prefix={}", http::encode(&prefix));
+        }
         if request.mode == Mode::Delimited {
-            url += DELIMITER_PARAMETER;
+            url += "&delimiter=%2F";
         }
         if let Some(token) = &request.continuation_token {
-            url += &format!("&continuation-token={}", http::encode(token));
+            url += &format!("&{}={}", self.api.token_parameter, http::encode(token));
         }
         url
     }
@@ -86,9 +100,9 @@ impl Listing {
         self: Arc<Self>,
         request: PageRequest,
     ) -> Result<(Vec<Entry>, Vec<PageRequest>), StoreError> {
-        let api_request = ApiRequest::new("s3:ListBucket", ::http::Method::GET, self.url(&request));
-        let response = self.store.client.send(api_request).await?;
-        let page = wire::parse_listing_page(&response.body, &self.root_prefix)?;
+        let api_request = ApiRequest::new(self.api.action, ::http::Method::GET, self.url(&request));
+        let response = self.api.client.send(api_request).await?;
+        let page = (self.api.parse_page)(&response.body, &self.root_prefix)?;
         let mut entries = page.entries;
         let next_token = check_next_token(request.continuation_token.as_deref(), page.next_token)?;
 
@@ -129,13 +143,13 @@ impl Listing {
 
 /// Streams the entries under `root_prefix`, in no particular order. A page may be empty.
 pub fn list(
-    store: Arc<S3Store>,
+    api: ListApi,
     root_prefix: String,
     depth: &ListDepth,
 ) -> BoxStream<'static, Result<Vec<Entry>, StoreError>> {
     let is_tree = matches!(depth, ListDepth::Tree(_));
     let listing = Arc::new(Listing {
-        store,
+        api,
         root_prefix,
         is_tree,
     });
