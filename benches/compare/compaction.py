@@ -21,7 +21,6 @@ from runners import (
     hadoop,
     jdbc,
     measured,
-    memory_limit,
     minio,
     on_disk,
     ours,
@@ -31,7 +30,6 @@ from runners import (
     upload,
 )
 
-MEMORY_LIMIT_MIB = 512
 BIN_PACK = "Bin-pack 1,000 small files"
 COLUMNS = "event_id, user_id, epoch_us(ts), day, amount, score, quantity, kind, page, session"
 METRICS = "column_sizes value_counts null_value_counts nan_value_counts lower_bounds upper_bounds"
@@ -89,14 +87,13 @@ def repeatable(root: Path, run: Run, checksum: Checksum = with_row_checksum) -> 
     return run_and_restore
 
 
-def limited(scratch: Path, catalogs: Json, task: Json, name: str = "t", format: str = "Iceberg") -> Sample:
-    with memory_limit(MEMORY_LIMIT_MIB) as wrapper:
-        return ours(scratch, catalogs, task, format=format, name=name, wrapper=wrapper)[0]
+def measure_task(scratch: Path, catalogs: Json, task: Json, name: str = "t", format: str = "Iceberg") -> Sample:
+    return ours(scratch, catalogs, task, format=format, name=name)[0]
 
 
 def compact(scratch: Path, warehouse: Path, name: str, sort_column: str | None = None) -> Run:
     task = {"rewriteDataFiles": {"strategy": "Sort", "sortBy": [sort_column]} if sort_column else {}}
-    return repeatable(warehouse / "db" / name, partial(limited, scratch, on_disk(warehouse), task, name))
+    return repeatable(warehouse / "db" / name, partial(measure_task, scratch, on_disk(warehouse), task, name))
 
 
 def against_spark(scratch: Path) -> Iterator[Comparison]:
@@ -144,7 +141,7 @@ def remote(scratch: Path) -> Iterator[Comparison]:
             return sample
 
         with peer("spark", jdbc(scratch, catalog)) as spark:
-            mine = partial(run_and_restore, partial(limited, scratch, {"lake": catalog}, {"rewriteDataFiles": {}}))
+            mine = partial(run_and_restore, partial(measure_task, scratch, {"lake": catalog}, {"rewriteDataFiles": {}}))
             theirs = partial(run_and_restore, partial(spark.run, "compact", "t", None))
             yield "Bin-pack the small files on MinIO, 30 ms away", "Spark", 3, mine, theirs
 
@@ -168,7 +165,7 @@ def manifests(scratch: Path) -> Iterator[Comparison]:
     warehouse = table("manifests", 200_000, 100)
     root = warehouse / "db/t"
     mine = repeatable(
-        root, partial(limited, scratch, on_disk(warehouse), {"rewriteManifests": {}}), with_entry_checksum
+        root, partial(measure_task, scratch, on_disk(warehouse), {"rewriteManifests": {}}), with_entry_checksum
     )
     with peer("spark", hadoop(warehouse)) as spark:
         theirs = repeatable(root, partial(spark.run, "rewrite_manifests"), with_entry_checksum)

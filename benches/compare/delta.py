@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import duckdb
-from compaction import COLUMNS, limited, per_repeat, repeatable, small_files, with_row_checksum
+from compaction import COLUMNS, measure_task, per_repeat, repeatable, small_files, with_row_checksum
 from runners import Comparison, Json, Run, Sample, on_disk, peer, table
 
 BIN_PACK = "Delta bin-pack, 1,000 small files"
@@ -22,7 +22,7 @@ def events() -> Path:
 
 def compact(scratch: Path, task: Json, name: str = "t") -> Run:
     warehouse = events()
-    run = partial(limited, scratch, on_disk(warehouse), {"rewriteDataFiles": task}, name, "Delta")
+    run = partial(measure_task, scratch, on_disk(warehouse), {"rewriteDataFiles": task}, name, "Delta")
     return repeatable(warehouse / "db" / name, run, with_checksum)
 
 
@@ -61,7 +61,7 @@ def with_add_checksum(sample: Sample, new_files: list[Path]) -> Sample:
 def checkpoint(scratch: Path) -> Iterator[Comparison]:
     warehouse = table("delta-log", 1_000_000, 100)
     root = warehouse / "db/t"
-    mine = partial(limited, scratch, on_disk(warehouse), {"checkpointLog": {}}, "t", "Delta")
+    mine = partial(measure_task, scratch, on_disk(warehouse), {"checkpointLog": {}}, "t", "Delta")
     with peer("delta-rs", {}) as delta:
         runs = [repeatable(root, run, with_add_checksum) for run in (mine, partial(delta.run, "checkpoint", str(root)))]
         yield "Checkpoint 10,000 commits with 1M files", "delta-rs", 2, runs[0], runs[1]

@@ -35,6 +35,10 @@ from runners import (
     upload,
 )
 
+# Each part then has one checksum that the target verifies, as Lakewarden's parts do. By default, rclone sends a file of
+# up to 200 MiB in one piece, and without any checksum if the source's ETag is that of a multipart upload.
+RCLONE_CHECKSUMS = "--s3-upload-cutoff=8M", "--s3-chunk-size=8M", "--s3-use-unsigned-payload=true"
+
 
 @dataclass
 class Row:
@@ -112,7 +116,7 @@ def rewrite(scratch: Path) -> Iterator[Comparison]:
         yield (
             "Path rewrite, 200k files",
             "Spark",
-            10,
+            7,
             mine,
             lambda: spark.run("rewrite", str(warehouse), target, staging()),
         )
@@ -155,7 +159,7 @@ def remote(scratch: Path) -> Iterator[Comparison]:
             yield "Scan 20k and trash 1k on MinIO, 30 ms away", "Spark", 1, mine({}), theirs
 
 
-def copy(scratch: Path, work: str, files: int, size: int) -> Iterator[Comparison]:
+def copy(scratch: Path, work: str, files: int, size: int, target_ratio: float) -> Iterator[Comparison]:
     with minio(scratch / "a") as source, minio(scratch / "b") as target:
         catalogs = {"lake": upload(scratch, table("wide", files, size), source)}
         catalogs["dr"] = {"filesystem": {"warehouse": "s3://lake"}, "properties": target.properties()}
@@ -173,9 +177,11 @@ def copy(scratch: Path, work: str, files: int, size: int) -> Iterator[Comparison
 
         def theirs(folder: str) -> Sample:
             tuned = "--transfers=32", "--fast-list", "--size-only", "--use-server-modtime", "--s3-no-head"
-            return rclone("copy", *tuned, "--s3-no-check-bucket", source.remote("w"), target.remote(folder))[0]
+            return rclone(
+                "copy", *tuned, *RCLONE_CHECKSUMS, "--s3-no-check-bucket", source.remote("w"), target.remote(folder)
+            )[0]
 
-        yield work, "rclone", 0.9, lambda: checked(mine), lambda: checked(theirs)
+        yield work, "rclone", target_ratio, lambda: checked(mine), lambda: checked(theirs)
 
 
 def scale(scratch: Path) -> Iterator[Comparison]:
@@ -192,8 +198,8 @@ CASES: dict[str, Callable[[Path], Iterator[Comparison]]] = {
     "rewrite": rewrite,
     "vacuum": vacuum,
     "remote": remote,
-    "small": lambda scratch: copy(scratch, "Copy 4,000 files of 16 KiB", 4000, 16 << 10),
-    "large": lambda scratch: copy(scratch, "Copy 10 files of 64 MiB", 10, 64 << 20),
+    "small": lambda scratch: copy(scratch, "Copy 4,000 files of 16 KiB", 4000, 16 << 10, 0.9),
+    "large": lambda scratch: copy(scratch, "Copy 10 files of 64 MiB", 10, 64 << 20, 1.1),
     "scale": scale,
     "compact": compaction.against_spark,
     "compact-peers": compaction.against_others,

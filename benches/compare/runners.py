@@ -9,7 +9,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,9 @@ HERE = Path(__file__).parent
 TABLES = Path(os.environ["LAKEWARDEN_CACHE"], "bench")
 KEY = "lakewarden"
 SECRET = "bench-secret-key"
-IMAGE_ENV = re.findall(r"^ENV (.+)$", (HERE.parents[1] / "Dockerfile").read_text(), re.MULTILINE)
+MEMORY_LIMIT_MIB = 512
+CPU_LIMIT = 2
+CPU_PERIOD_MICROSECONDS = 100_000
 Json = dict[str, Any]
 
 
@@ -78,9 +80,8 @@ def ours(
     *flags: str,
     format: str = "Iceberg",
     name: str = "t",
-    wrapper: Iterable[str] = (),
 ) -> tuple[Sample, Json]:
-    """Runs one task on a table of the Catalog `lake`, and measures the whole process."""
+    """Runs one task on a table of the Catalog `lake`, under the limits of a pod, and measures the whole process."""
     specs = [("Catalog", *catalog) for catalog in catalogs.items()] + [
         ("Table", "t", {"catalogRef": {"name": "lake"}, "identifier": f"db.{name}", "format": format}),
         ("MaintenanceRun", "r", {"tableRef": {"name": "t"}, "tasks": [task]}),
@@ -90,8 +91,9 @@ def ours(
         for kind, name, spec in specs
     )
     (manifest := scratch / "run.yaml").write_text("\n---\n".join(map(json.dumps, documents)))
-    binary = *wrapper, "env", *IMAGE_ENV, os.environ["LAKEWARDEN_BINARY"]
-    sample, output = measured(*binary, "run", "-f", manifest, "-o", "json", *flags)
+    with pod_limits() as wrapper:
+        binary = os.environ["LAKEWARDEN_BINARY"]
+        sample, output = measured(*wrapper, binary, "run", "-f", manifest, "-o", "json", *flags)
     (result,) = json.loads(output)["items"][0]["status"]["tasks"][0].values()
     return sample, result
 
@@ -173,17 +175,30 @@ def upload(scratch: Path, warehouse: Path, server: Minio) -> Json:
     return catalog
 
 
-@contextmanager
-def memory_limit(mebibytes: int) -> Iterator[list[str]]:
-    """Creates a cgroup, which needs root. Yields the words that run a command in it."""
+def limit_files() -> dict[Path, str]:
+    """Returns the files of new cgroups, in either version of that interface, with the limit that each one gets."""
     name = f"lakewarden-bench-{os.getpid()}"
+    memory = str(MEMORY_LIMIT_MIB << 20)
+    quota = CPU_LIMIT * CPU_PERIOD_MICROSECONDS
     if version_1 := re.search(r":memory:(.*)", Path("/proc/self/cgroup").read_text()):
-        limit = Path(f"/sys/fs/cgroup/memory{version_1[1]}", name, "memory.limit_in_bytes")
-    else:
-        limit = Path("/sys/fs/cgroup", name, "memory.max")
-    limit.parent.mkdir()
-    try:
-        limit.write_text(str(mebibytes << 20))
-        yield ["sh", "-c", 'echo $$ >"$0" && exec "$@"', str(limit.parent / "cgroup.procs")]
-    finally:
-        limit.parent.rmdir()
+        return {
+            Path(f"/sys/fs/cgroup/memory{version_1[1]}", name, "memory.limit_in_bytes"): memory,
+            Path("/sys/fs/cgroup/cpu", name, "cpu.cfs_quota_us"): str(quota),
+        }
+    cgroup = Path("/sys/fs/cgroup", name)
+    return {cgroup / "memory.max": memory, cgroup / "cpu.max": f"{quota} {CPU_PERIOD_MICROSECONDS}"}
+
+
+@contextmanager
+def pod_limits() -> Iterator[list[str]]:
+    """Creates cgroups that limit memory and CPU, which needs root. Yields the words that run a command in them."""
+    limits = limit_files()
+    wrapper = []
+    with ExitStack() as cgroups:
+        for cgroup in {file.parent for file in limits}:
+            cgroup.mkdir()
+            cgroups.callback(cgroup.rmdir)
+            wrapper += ["sh", "-c", 'echo $$ >"$0" && exec "$@"', str(cgroup / "cgroup.procs")]
+        for file, limit in limits.items():
+            file.write_text(limit)
+        yield wrapper
