@@ -7,7 +7,7 @@ from pyiceberg.catalog import load_catalog
 
 from compat.services import TOKEN
 from support import product, tables
-from support.faults import QUICK_RETRIES, http_faults
+from support.faults import QUICK_RETRIES, Faults, http_faults
 from support.metastores import hive_faults
 from support.servers import unique
 
@@ -19,6 +19,19 @@ def on(*names):
     """Runs a test with each of these as its `site`, and marks it with the server that the site needs."""
     parameters = [pytest.param(name, marks=getattr(pytest.mark, name.partition("-")[0])) for name in names]
     return pytest.mark.parametrize("site", parameters, indirect=True)
+
+
+def disconnect_after_commit():
+    """Returns faults that let the next commit land, lose its response, and then set `checks_fail`."""
+    faults = Faults()
+
+    def land_unseen(deliver):
+        deliver()
+        faults.checks_fail = True
+        return "lost"
+
+    faults.script = [land_unseen]
+    return faults
 
 
 class RestCatalog:

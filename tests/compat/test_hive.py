@@ -1,5 +1,7 @@
 """Tests what only a Hive Metastore has: locks, the expected-parameter check, and entries for Delta tables."""
 
+import time
+
 import pytest
 from hive_metastore.ttypes import (
     GetTableRequest,
@@ -12,7 +14,7 @@ from hive_metastore.ttypes import (
     UnlockRequest,
 )
 
-from compat.sites import ZERO_AGE, HiveCatalog, Site, on
+from compat.sites import ZERO_AGE, HiveCatalog, Site, disconnect_after_commit, on
 from support.delta import Delta
 from support.faults import Faults
 
@@ -68,6 +70,26 @@ def test_nothing_is_committed_while_another_writer_holds_the_lock(site):
     assert blocked.committed == "False", blocked.message
     assert site.table().metadata_location == before
     assert site.run("rewriteManifests")["rewrittenManifests"] == 2
+
+
+@on("hive3", "hive4")
+def test_a_lock_that_a_disconnected_worker_left_is_released(site):
+    site.fill(commits=2)
+    site.retry_quickly()
+    faults = disconnect_after_commit()
+
+    with site.catalog.spec_with_faults(faults) as spec:
+        assert site.attempt("rewriteManifests", spec=spec).reason == "CommitStateUnknown"
+        (lock,) = locks_on(site)
+        # If a commit has not landed, the release depends on this time being in milliseconds since 1970.
+        assert lock.lastheartbeat / 1000 == pytest.approx(time.time(), abs=24 * 3600)
+        faults.checks_fail = False
+
+        site.run("resolveCommits", spec=spec)
+
+    assert locks_on(site) == []
+    site.append(2)
+    assert site.ids() == [0, 1, 2]
 
 
 @on("hive3-unlocked")

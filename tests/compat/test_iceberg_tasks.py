@@ -6,7 +6,7 @@ from contextlib import closing
 
 import yaml
 
-from compat.sites import SITES, ZERO_AGE, on
+from compat.sites import SITES, ZERO_AGE, disconnect_after_commit, on
 from support import copies, product, tables
 from support.faults import Faults
 from support.tables import Lake, local, put_file
@@ -140,14 +140,8 @@ def test_a_replica_is_copied_into_the_catalog_updated_and_promoted(site):
 def test_a_commit_whose_response_is_lost_is_resolved(site):
     site.fill(commits=2)
     site.retry_quickly()
-    faults = Faults()
+    faults = disconnect_after_commit()
 
-    def land_unseen(deliver):
-        deliver()
-        faults.checks_fail = True
-        return "lost"
-
-    faults.script = [land_unseen]
     with site.catalog.spec_with_faults(faults) as spec:
         assert site.attempt("rewriteManifests", spec=spec).reason == "CommitStateUnknown"
         faults.checks_fail = False
