@@ -1,7 +1,8 @@
 """inventory.py BINARY [FILES...]: measures a first inventory load into SQLite, and compares it with a dry orphan scan.
 
 The table has one partition per 200 files, in random order. Its manifests have 5,000 entries with statistics for eight
-columns. The times are the medians of three runs.
+columns. The times are the medians of three runs. Without FILES, it also measures the memory for a table with a partition
+for each file, and for one with thousands of columns.
 """
 
 import json
@@ -10,8 +11,9 @@ import sqlite3
 import statistics
 import sys
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +49,7 @@ def bound(kind: str, rng: random.Random) -> bytes:
     return rng.randrange(20000).to_bytes(4, "little") if kind in ("date", "int") else rng.randbytes(6) + bytes(2)
 
 
-def add_data_file(root: Path, day: int, rng: random.Random) -> Record:
+def add_data_file(root: Path, day: int, columns: dict[int, str], rng: random.Random) -> Record:
     path = root / f"data/day={day}/00000-0-{rng.randbytes(18).hex()}-0-00001.parquet"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.touch()
@@ -57,24 +59,24 @@ def add_data_file(root: Path, day: int, rng: random.Random) -> Record:
         "partition": {"day": day},
         "record_count": rng.randrange(10**6),
         "file_size_in_bytes": rng.randrange(10**8),
-        **{name: [{"key": id, "value": rng.randrange(10**6)} for id in COLUMNS] for name in COUNTS.values()},
-        **{name: [{"key": id, "value": bound(COLUMNS[id], rng)} for id in COLUMNS] for name in BOUNDS.values()},
+        **{name: [{"key": id, "value": rng.randrange(10**6)} for id in columns] for name in COUNTS.values()},
+        **{name: [{"key": id, "value": bound(columns[id], rng)} for id in columns] for name in BOUNDS.values()},
     }
     return {"status": 1, "snapshot_id": 1, "file": file}
 
 
-def write_table(root: Path, count: int) -> None:
+def write_table(root: Path, count: int, partitions: int, columns: dict[int, str]) -> None:
     (root / "metadata").mkdir(parents=True)
     rng = random.Random(0)
     manifests = []
     for start in range(0, count, MANIFEST_ENTRIES):
-        days = [rng.randrange(count // PARTITION_FILES + 1) for _ in range(min(MANIFEST_ENTRIES, count - start))]
-        entries = [add_data_file(root, day, rng) for day in days]
+        days = [rng.randrange(partitions) for _ in range(min(MANIFEST_ENTRIES, count - start))]
+        entries = [add_data_file(root, day, columns, rng) for day in days]
         manifests.append(write_avro(root / f"metadata/m{start}.avro", ENTRY, entries))
     manifest_list = write_avro(root / "metadata/snap-1.avro", LIST_ENTRY, manifests)["manifest_path"]
     write_metadata(root, [{"snapshot-id": 1, "timestamp-ms": 1, "manifest-list": manifest_list}])
     shape = {
-        "schema": {"fields": [{"id": id, "name": f"column_{id}", "type": kind} for id, kind in COLUMNS.items()]},
+        "schema": {"fields": [{"id": id, "name": f"column_{id}", "type": kind} for id, kind in columns.items()]},
         "partition-spec": [{"name": "day", "transform": "identity", "source-id": 1, "field-id": 1000}],
     }
     metadata = root / "metadata/v1.metadata.json"
@@ -102,8 +104,28 @@ def compare(binary: str, folder: str, count: int) -> None:
     )
 
 
+@contextmanager
+def generated_table(count: int, partitions: int, columns: dict[int, str]) -> Iterator[str]:
+    """Yields the warehouse. Another process writes the table, so that this one stays small."""
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as pool:
+        pool.submit(write_table, Path(folder, "db/t"), count, partitions, columns).result()
+        yield folder
+
+
+def measure_memory(binary: str, description: str, count: int, partitions: int, columns: dict[int, str]) -> None:
+    with generated_table(count, partitions, columns) as folder:
+        catalog = {"inventory": {"uri": f"{folder}/inventory.db"}}
+        print(f"{description}: {run_measured(binary, folder, {'updateInventory': {}}, catalog).mib} MiB")
+
+
+def main(binary: str, *counts: str) -> None:
+    for count in map(int, counts or ["200000"]):
+        with generated_table(count, count // PARTITION_FILES + 1, COLUMNS) as folder:
+            compare(binary, folder, count)
+    if not counts:
+        measure_memory(binary, "200,000 partitions", 200_000, 2_000_000_000, {1: "int"})
+        measure_memory(binary, "300 files of 5,000 columns", 300, 2, dict.fromkeys(range(1, 5001), "int"))
+
+
 if __name__ == "__main__":
-    for count in map(int, sys.argv[2:] or ["200000"]):
-        with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as pool:
-            pool.submit(write_table, Path(folder, "db/t"), count).result()
-            compare(sys.argv[1], folder, count)
+    main(*sys.argv[1:])

@@ -2,15 +2,19 @@
 
 import json
 import os
+import socket
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from urllib.parse import urlsplit
 
 import pytest
 
 from support import cluster
 from support.cluster import OPERATOR_NAMESPACE
 from support.product import BINARY
-from support.proxy import Gate
+from support.proxy import Gate, accept_each
 from support.servers import eventually
 from support.tables import append
 
@@ -248,3 +252,30 @@ def test_errors_name_a_remedy_and_start_no_run(team, tmp_path):
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda case: check(*case), cases))
     assert not team.all("lwrun") and "requestedAt" not in team.kubectl("get", "lwpolicy", "-o", "yaml")
+
+
+def test_the_plugin_connects_through_a_proxy_unless_the_server_is_exempt(team, monkeypatch):
+    server = urlsplit(cluster.call("kubectl", "config", "view", "--minify", "-o=jsonpath={..server}").stdout)
+    tunnels = []
+
+    def pump(source, sink):
+        with suppress(OSError):
+            while data := source.recv(1 << 16):
+                sink.sendall(data)
+
+    def relay(client):
+        tunnels.append(client.recv(1 << 16).split()[:2])
+        with client, socket.create_connection((server.hostname, server.port)) as upstream:
+            client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            threading.Thread(target=pump, args=(upstream, client), daemon=True).start()
+            pump(client, upstream)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener, monkeypatch.context() as environment:
+        accept_each(listener, relay)
+        environment.setenv("HTTPS_PROXY", f"http://127.0.0.1:{listener.getsockname()[1]}")
+        environment.setenv("NO_PROXY", server.hostname)
+        plugin("status", "-n", team.name)
+        assert tunnels == []
+        environment.setenv("NO_PROXY", "example.com")
+        plugin("status", "-n", team.name)
+        assert tunnels[0] == [b"CONNECT", server.netloc.encode()]
