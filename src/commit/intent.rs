@@ -132,7 +132,7 @@ impl Intent {
 /// its commit as failed, and another run that wants to send the request again. It is stored with
 /// put-if-absent, so only one of the two can proceed.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "decision", rename_all = "camelCase")]
+#[serde(tag = "fate", rename_all = "camelCase")]
 pub enum SendDecision {
     /// The request's own run reports the commit as failed, so nobody may send the request.
     Withdrawn,

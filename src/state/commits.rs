@@ -18,7 +18,7 @@ impl StateLocation {
 
     /// Returns the file that says whether the attempt's request was withdrawn or sent again.
     pub fn intent_decision(&self, id: &str, attempt: u32) -> Location {
-        self.intents(id).join(&format!("{attempt}.decision"))
+        self.intents(id).join(&format!("{attempt}.fate"))
     }
 
     /// Returns the folder that holds an empty flag for each unsettled intent. With these flags, the

@@ -161,7 +161,7 @@ mod tests {
                 "trash/inherited.json",
             ),
             (state.intent("id", 2), "commits/id/2.json"),
-            (state.intent_decision("id", 2), "commits/id/2.decision"),
+            (state.intent_decision("id", 2), "commits/id/2.fate"),
             (state.unsettled_flag("id", 2), "unsettled/id.2"),
             (state.staged_file("id", 2), "staged/id.2"),
             (state.staged_checkpoint("id", 2), "staged/id.2.checkpoint"),

@@ -144,6 +144,15 @@ def test_an_unsettled_commit_blocks_deletion_until_it_is_sent_again():
         assert_has_the_rows_of("compacted", server.table.metadata_location)
 
 
+def test_a_commit_that_its_run_has_withdrawn_is_never_sent_again():
+    (flag,) = ROOT.rglob("_lakewarden/unsettled/*")
+    commit, attempt = flag.name.split(".")
+    (flag.parents[1] / f"commits/{commit}/{attempt}.fate").write_text('{"formatVersion":1,"fate":"withdrawn"}')
+    with RestCatalog(EXPECTED["compacted"]["metadata"]) as server:
+        assert product.run_task({"rest": {"uri": server.url}}, "db.t", kind="resolveCommits").result["failed"] == 1
+        assert len(server.table.snapshots()) == 6
+
+
 def test_an_inventory_is_read_and_updated_and_loses_its_bounds():
     inventory = Sqlite(ROOT / "inventory.db")
     assert inventory.units("files")[0]["columns_statistics"]["k"]["max"] == "k1"
