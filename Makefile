@@ -1,4 +1,4 @@
-.PHONY: demo test lint compat cluster-demo crds image bench soak mutate cluster-soak fuzz
+.PHONY: demo test lint compat cluster-demo crds image bench soak mutate cluster-soak cluster-drill fuzz
 
 IMAGE ?= lakewarden:0.1.0
 SEEDS ?= 0..10000
@@ -32,6 +32,9 @@ mutate:
 
 cluster-soak:
 	hack/tools.sh cluster && hack/image.sh && hack/cluster.sh with pytest --capture=no tests/cluster/soak.py
+
+cluster-drill:
+	hack/tools.sh && hack/tools.sh cluster && hack/image.sh && DRILL_TABLES=20 hack/cluster.sh with pytest tests/cluster/test_fleet_failover.py
 
 fuzz:
 	hack/fuzz.sh

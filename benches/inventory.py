@@ -1,8 +1,8 @@
 """inventory.py BINARY [FILES...]: measures a first inventory load into SQLite, and compares it with a dry orphan scan.
 
 The table has one partition per 200 files, in random order. Its manifests have 5,000 entries with statistics for eight
-columns. The times are the medians of three runs. Without FILES, it also measures the memory for a table with a partition
-for each file, and for one with thousands of columns.
+columns. The times are the medians of three runs. Without FILES, it also measures the memory for a table with a
+partition for each file, and for one with thousands of columns.
 """
 
 import json

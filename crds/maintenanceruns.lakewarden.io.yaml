@@ -204,6 +204,12 @@ spec:
                           - Size
                           - Content
                           type: string
+                        verifyInterval:
+                          description: |-
+                            How often a copy verifies the whole replica, and repairs it. The copies in between look only
+                            at what is new. With `0s`, every copy verifies it. The default is `24h`.
+                          nullable: true
+                          type: string
                       required:
                       - prefixes
                       type: object
@@ -327,6 +333,16 @@ spec:
                           required:
                           - keepFor
                           type: object
+                      type: object
+                    demoteTable:
+                      description: Turns a table into a replica, so that a copy can continue its history.
+                      nullable: true
+                      properties:
+                        discardCommits:
+                          description: |-
+                            If this is true, the next copy to this table may discard the commits that the table has now
+                            and that the copy's source lacks. The default is false.
+                          type: boolean
                       type: object
                     enableRowTracking:
                       description: Gives each row of a Delta table an id, without rewriting any data file.
@@ -692,7 +708,7 @@ spec:
                   type: object
                   x-kubernetes-validations:
                   - message: 'name exactly one task; for its defaults write deleteOrphanFiles: {}'
-                    rule: '[has(self.deleteOrphanFiles), has(self.expireSnapshots), has(self.resolveCommits), has(self.rewriteTablePath), has(self.copyTable), has(self.verifyTable), has(self.promoteReplica), has(self.restoreFiles), has(self.enableRowTracking), has(self.updateInventory), has(self.rewriteDataFiles), has(self.rewriteManifests), has(self.checkpointLog)].exists_one(set, set)'
+                    rule: '[has(self.deleteOrphanFiles), has(self.expireSnapshots), has(self.resolveCommits), has(self.rewriteTablePath), has(self.copyTable), has(self.verifyTable), has(self.promoteReplica), has(self.demoteTable), has(self.restoreFiles), has(self.enableRowTracking), has(self.updateInventory), has(self.rewriteDataFiles), has(self.rewriteManifests), has(self.checkpointLog)].exists_one(set, set)'
                 maxItems: 10
                 minItems: 1
                 type: array
@@ -885,6 +901,15 @@ spec:
                           description: The number of files that were copied or rewritten to the target.
                           format: int64
                           type: integer
+                        discarded:
+                          description: The latest ten of those commits. The log names all of them.
+                          items:
+                            type: string
+                          type: array
+                        discardedCommits:
+                          description: The number of commits of a demoted table that the copy discarded.
+                          format: int64
+                          type: integer
                         keptByReason:
                           additionalProperties:
                             description: The files that a task kept for one reason.
@@ -911,6 +936,10 @@ spec:
                           description: The number of files that `prune` deleted.
                           format: int64
                           type: integer
+                        renamedFrom:
+                          description: The replica's previous identifier, if the copy has renamed it to follow its source.
+                          nullable: true
+                          type: string
                         reportLocation:
                           description: The location of the report that `prune` wrote.
                           nullable: true
@@ -920,6 +949,11 @@ spec:
                           format: date-time
                           nullable: true
                           type: string
+                        sourceUpdateTimeMs:
+                          description: The same time in milliseconds since the Unix epoch.
+                          format: int64
+                          nullable: true
+                          type: integer
                         sourceVersion:
                           description: |-
                             The source version that was copied, as the name of a metadata file or the number of a Delta
@@ -1049,6 +1083,20 @@ spec:
                         trashedFiles:
                           description: The number of files among `deletedFiles` that were moved to the trash.
                           format: int64
+                          type: integer
+                      type: object
+                    demoteTable:
+                      description: The result of `demoteTable`.
+                      nullable: true
+                      properties:
+                        metadataLocation:
+                          description: The metadata file of an Iceberg table at the time of the demotion.
+                          nullable: true
+                          type: string
+                        version:
+                          description: The version of a Delta table at the time of the demotion.
+                          format: int64
+                          nullable: true
                           type: integer
                       type: object
                     enableRowTracking:
@@ -1237,6 +1285,11 @@ spec:
                           default: false
                           description: Whether the catalog had no entry for the table, so that the task had to register it.
                           type: boolean
+                        sourceUpdateTime:
+                          description: The time of the last source commit that the replica held when it was promoted.
+                          format: date-time
+                          nullable: true
+                          type: string
                         version:
                           description: The current version of a Delta table.
                           format: int64

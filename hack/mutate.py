@@ -2,7 +2,7 @@
 
 The source marks each safeguard with the `safeguard!` macro, which src/common/mutation.rs describes. This script uses
 the same test binary as `make soak`, and disables a safeguard by naming it in the environment variable WITHOUT. A
-safeguard in the code of compaction is tested by the compaction scenario, and any other by the general one.
+safeguard in the code of compaction or of demotion is tested by the scenario for that, and any other by the general one.
 """
 
 import json
@@ -44,6 +44,10 @@ def find_violation(binary: str, safeguard: str, file: Path) -> str | None:
         test += "_during_compaction"
         label = "compaction seed"
         environment["ONLY"] = "compaction"
+    elif file.name == "demoted.rs":
+        test += "_during_failovers"
+        label = "failover seed"
+        environment["ONLY"] = "failover"
     result = subprocess.run([binary, "--exact", test], env=environment, capture_output=True, text=True)
     violation = re.search(r"SEEDS=(\d+) replays this: (.*)", result.stdout)
     if violation is None:

@@ -1,4 +1,4 @@
-"""delay.py PORT UPSTREAM_PORT MILLISECONDS: runs a relay on loopback that delays each HTTP request."""
+"""delay.py PORT UPSTREAM_PORT MILLISECONDS: relays HTTP on loopback. It delays each request, and prints its method."""
 
 import asyncio
 import sys
@@ -12,6 +12,7 @@ async def relay(client: asyncio.StreamReader, to_client: asyncio.StreamWriter) -
         with suppress(OSError):
             while chunk := await source.read(1 << 16):
                 if source is client and chunk.startswith((b"GET /", b"PUT /", b"POST /", b"HEAD /", b"DELETE /")):
+                    print(chunk.partition(b" ")[0].decode(), flush=True)
                     await asyncio.sleep(int(sys.argv[3]) / 1000)
                 sink.write(chunk)
                 await sink.drain()

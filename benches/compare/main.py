@@ -16,6 +16,7 @@ from statistics import median
 
 import compaction
 import delta
+import routine
 from runners import (
     Comparison,
     Json,
@@ -192,6 +193,12 @@ def scale(scratch: Path) -> Iterator[Comparison]:
     yield "Orphan scan, 10M files without statistics", "Lakewarden, 1M", 1 / 12, run(10_000_000), run(1_000_000)
 
 
+def requests(scratch: Path) -> Iterator[Comparison]:
+    """This case has no peer, and prints its own table."""
+    routine.print_requests(scratch)
+    return iter(())
+
+
 CASES: dict[str, Callable[[Path], Iterator[Comparison]]] = {
     "orphans": orphans,
     "iceberg-go": iceberg_go,
@@ -211,6 +218,7 @@ CASES: dict[str, Callable[[Path], Iterator[Comparison]]] = {
     "delta-spark": delta.against_spark,
     "delta-scale": delta.scale,
     "checkpoint": delta.checkpoint,
+    "requests": requests,
 }
 
 

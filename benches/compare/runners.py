@@ -158,10 +158,11 @@ def minio(folder: Path) -> Iterator[Minio]:
 
 
 @contextmanager
-def delayed(server: Minio) -> Iterator[int]:
-    """Yields a port on which the server answers each request 30 ms later."""
+def delayed(server: Minio, milliseconds: int = 30, log: Path = Path(os.devnull)) -> Iterator[int]:
+    """Yields a port on which the server answers each request later. Each request adds a line to `log`."""
     port = free_port()
-    with background(sys.executable, HERE / "delay.py", str(port), str(server.port), "30"):
+    command = sys.executable, str(HERE / "delay.py"), str(port), str(server.port), str(milliseconds)
+    with log.open("a") as output, background(*command, stdout=output):
         yield port
 
 

@@ -30,8 +30,8 @@ replicaLagging:
   summary: A replica is behind its source.
   description: >-
     A replica of a Table in {{ $labels.namespace }} is {{ $value | humanizeDuration }} behind.
-    Find it by status.replicas[].lagSeconds:
-    kubectl -n {{ $labels.namespace }} get lwtable -o yaml
+    List the replicas, with the worst first:
+    kubectl lakewarden replicas -n {{ $labels.namespace }}
 noLeader:
   summary: No Lakewarden operator is leading, or Prometheus cannot scrape it.
   description: >-

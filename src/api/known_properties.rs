@@ -217,6 +217,7 @@ mod tests {
             include_str!("../../docs/reference/stores/s3.md"),
             include_str!("../../docs/reference/stores/gcs.md"),
             include_str!("../../docs/reference/stores/azure.md"),
+            include_str!("../../docs/operations/outages.md"),
         ]
         .concat();
         let names = REFUSED

@@ -62,14 +62,14 @@ pub use table::{Table, TableFacts, TableSpec, TableStatus};
 pub use table_format::TableFormat;
 pub use task::{
     CheckpointLogResult, CheckpointLogSpec, CopyTableResult, CopyTableSpec,
-    DeleteOrphanFilesResult, DeleteOrphanFilesSpec, EnableRowTrackingResult, EnableRowTrackingSpec,
-    ExpireSnapshotsResult, ExpireSnapshotsSpec, InventoryLevel, KeptByReason, KeptFiles,
-    OnDiverged, PrefixMismatchMode, PromoteReplicaResult, PromoteReplicaSpec, ResolveCommitsResult,
-    ResolveCommitsSpec, RestoreFilesResult, RestoreFilesSpec, RewriteDataFilesResult,
-    RewriteDataFilesSpec, RewriteManifestsResult, RewriteManifestsSpec, RewriteStrategy,
-    RewriteTablePathResult, RewriteTablePathSpec, RewriteVerification, SkippedFiles, Task,
-    TaskResult, TrashSpec, UpdateInventoryResult, UpdateInventorySpec, Verification,
-    VerifyTableResult, VerifyTableSpec,
+    DeleteOrphanFilesResult, DeleteOrphanFilesSpec, DemoteTableResult, DemoteTableSpec,
+    EnableRowTrackingResult, EnableRowTrackingSpec, ExpireSnapshotsResult, ExpireSnapshotsSpec,
+    InventoryLevel, KeptByReason, KeptFiles, OnDiverged, PrefixMismatchMode, PromoteReplicaResult,
+    PromoteReplicaSpec, ResolveCommitsResult, ResolveCommitsSpec, RestoreFilesResult,
+    RestoreFilesSpec, RewriteDataFilesResult, RewriteDataFilesSpec, RewriteManifestsResult,
+    RewriteManifestsSpec, RewriteStrategy, RewriteTablePathResult, RewriteTablePathSpec,
+    RewriteVerification, SkippedFiles, Task, TaskResult, TrashSpec, UpdateInventoryResult,
+    UpdateInventorySpec, Verification, VerifyTableResult, VerifyTableSpec,
 };
 
 pub use crate::common::{Failure, Reason};

@@ -44,14 +44,25 @@ pub struct ReplicaStatus {
     /// The time when the source committed the version that the replica holds.
     #[serde(skip_serializing_if = "is_default")]
     pub source_update_time: Option<Time>,
-    /// The number of seconds between `sourceUpdateTime` and the source's latest commit, as of the
-    /// last survey or copy. It is 0 while the replica is up to date.
+    /// The same time in milliseconds since the Unix epoch.
+    #[serde(skip_serializing_if = "is_default")]
+    pub source_update_time_ms: Option<i64>,
+    /// The time of the oldest source commit that the replica is known to lack. It is absent while
+    /// the replica is up to date.
+    #[serde(skip_serializing_if = "is_default")]
+    pub behind_since: Option<Time>,
+    /// The age of that commit in seconds, which is the span of the writes that a failover would
+    /// lose. It is 0 while the replica is up to date. The operator refreshes it every five minutes,
+    /// or after a tenth of its value if that is longer.
     #[serde(skip_serializing_if = "is_default")]
     pub lag_seconds: Option<i64>,
     /// This is set if time travel by timestamp in this Delta replica can return different rows than
     /// in the source. The text gives the remedy.
     #[serde(skip_serializing_if = "is_default")]
     pub time_travel_warning: Option<String>,
+    /// The time when the last successful copy started. The replica has every commit before then.
+    #[serde(skip_serializing_if = "is_default")]
+    pub current_at: Option<Time>,
     /// The time when a copy to this replica last succeeded.
     #[serde(skip_serializing_if = "is_default")]
     pub last_success_time: Option<Time>,
@@ -61,15 +72,61 @@ pub struct ReplicaStatus {
 }
 
 impl ReplicaStatus {
-    /// Sets `lag_seconds` from the time of the source's latest known commit.
-    pub(crate) fn update_lag(&mut self, source_updated: Option<&Time>) {
-        self.lag_seconds = match (&self.source_update_time, source_updated) {
-            (None, _) => None,
-            (Some(_), None) => Some(0),
-            (Some(copied), Some(latest)) => {
-                Some((latest.0.as_second() - copied.0.as_second()).max(0))
-            }
+    /// Finds the oldest commit that the replica lacks, and sets `behind_since`.
+    ///
+    /// `commit_times_ms` are the times of the source's latest commits, oldest first. If the replica
+    /// lacks all of them, it may lack earlier ones. It then counts as behind since `current_at`,
+    /// which is the last time at which it is known to have been current.
+    pub(crate) fn find_oldest_missing_commit(
+        &mut self,
+        source_version: Option<i64>,
+        commit_times_ms: &[i64],
+        current_at: Option<&Time>,
+    ) {
+        let Some(copied_at) = &self.source_update_time else {
+            return;
         };
+        let copied_ms = self
+            .source_update_time_ms
+            .unwrap_or(copied_at.0.as_millisecond() + 999);
+        // A store can give several Delta commits the same time, so their numbers count.
+        let missing = match source_version.zip(self.version) {
+            Some((latest, copied)) => usize::try_from(latest - copied).unwrap_or(0),
+            None => commit_times_ms
+                .iter()
+                .rev()
+                .take_while(|time| **time > copied_ms)
+                .count(),
+        };
+        let first_missing = commit_times_ms.len().saturating_sub(missing);
+        let Some(oldest_known) = commit_times_ms
+            .get(first_missing)
+            .copied()
+            .and_then(time_from_millis)
+        else {
+            return;
+        };
+        let may_lack_earlier = match source_version {
+            Some(_) => missing > commit_times_ms.len(),
+            None => first_missing == 0,
+        };
+        let mut oldest = oldest_known;
+        if may_lack_earlier {
+            oldest = oldest.min(
+                current_at
+                    .map_or(copied_at, |time| time.max(copied_at))
+                    .clone(),
+            );
+        }
+        // Later surveys see later commits, and must not replace what an earlier one has found.
+        self.behind_since.get_or_insert(oldest);
+    }
+
+    /// Returns the lag in seconds, or `None` if no copy has succeeded yet.
+    pub(crate) fn lag_at(&self, now: &Time) -> Option<i64> {
+        self.source_update_time.as_ref()?;
+        let since = self.behind_since.as_ref().unwrap_or(now);
+        Some((now.0.as_second() - since.0.as_second()).max(0))
     }
 
     /// Returns a name for messages: the metadata location, or else the first target prefix.
@@ -129,7 +186,9 @@ pub(crate) fn replicated_condition(replicas: &[ReplicaStatus]) -> Option<Conditi
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ReplicaOrigin {
-    /// The location of the source table.
+    /// The location of the source table. It is absent for a table that has been demoted, and has
+    /// never received a copy.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub source_location: String,
     /// The source version that was last published here, as the name of a metadata file or the
     /// number of a Delta version.

@@ -47,6 +47,7 @@ impl Retention {
             | TaskSpec::CopyTable(_)
             | TaskSpec::VerifyTable(_)
             | TaskSpec::PromoteReplica(_)
+            | TaskSpec::DemoteTable(_)
             | TaskSpec::RestoreFiles(_)
             | TaskSpec::EnableRowTracking(_)
             | TaskSpec::UpdateInventory(_)

@@ -61,6 +61,12 @@ use super::{
         json_path = ".status.lastSuccessTime"
     ),
     printcolumn(
+        name = "Lag Seconds",
+        type_ = "integer",
+        json_path = ".status.lagSeconds",
+        priority = "1"
+    ),
+    printcolumn(
         name = "Files",
         type_ = "integer",
         json_path = ".status.health.dataFiles",
@@ -147,6 +153,9 @@ pub struct TableStatus {
     /// applied, still names it in a `copyTable` task.
     #[serde(default, skip_serializing_if = "is_default")]
     pub replicas: Vec<ReplicaStatus>,
+    /// The greatest `lagSeconds` among the replicas.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lag_seconds: Option<i64>,
     /// The commits whose outcome is unknown.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unsettled_commits: Vec<UnsettledCommit>,
@@ -192,6 +201,10 @@ pub struct TableFacts {
     /// The time of the table's latest commit, as of the last survey.
     #[serde(skip_serializing_if = "is_default")]
     pub last_update_time: Option<Time>,
+    /// The times of the table's last eight commits, oldest first, in milliseconds since the Unix
+    /// epoch. The lag of a replica is computed from them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub recent_commit_times_ms: Vec<i64>,
     /// The source of this table, if it is or was a replica.
     #[serde(skip_serializing_if = "is_default")]
     pub replica_of: Option<ReplicaOrigin>,

@@ -390,6 +390,33 @@ impl Catalog for GlueCatalog {
         entry.load(table, stores).await
     }
 
+    /// Glue has no call for this. The new entry is created first, so that a crash leaves both.
+    async fn rename(
+        &self,
+        from: &Identifier,
+        to: &Identifier,
+        file: &str,
+        stores: &Stores,
+    ) -> Result<(), Error> {
+        let created = self.register(to, file, stores).await.into_rename_result();
+        if created.is_err()
+            && !self
+                .get_table(to)
+                .await
+                .is_ok_and(|table| entry_of(&table).points_at(file))
+        {
+            return created;
+        }
+        if !entry_of(&self.get_table(from).await?).points_at(file) {
+            return CatalogResponse::StaleBase.into_rename_result();
+        }
+        let name = QualifiedName::of(from)?;
+        let input = json!({"DatabaseName": name.database, "Name": name.table});
+        self.commit("DeleteTable", from, input)
+            .await
+            .into_rename_result()
+    }
+
     async fn find_delta(&self, table: &Identifier) -> Result<Location, Error> {
         entry_of(&self.get_table(table).await?).delta_directory(table)
     }

@@ -141,6 +141,17 @@ impl TableHandle {
         loaded
     }
 
+    /// Gives this catalog entry, whose current version is `table`, the name of `other`.
+    pub(crate) async fn rename_to(&self, other: &Self, table: &IcebergTable) -> Result<(), Error> {
+        let (Some(from), Some(to)) = (self.identifier(), other.identifier()) else {
+            return Ok(());
+        };
+        let catalog = &self.connection.0.catalog;
+        catalog
+            .rename(from, to, &table.pointer, self.connection.stores())
+            .await
+    }
+
     pub(crate) fn identifier(&self) -> Option<&Identifier> {
         match &self.source {
             Source::Catalog(identifier) => Some(identifier),

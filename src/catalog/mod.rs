@@ -53,6 +53,19 @@ pub(crate) trait Catalog: Send + Sync {
     /// Returns the commit requests that the catalog takes, or `None` if it has no entries.
     fn commit_api(&self) -> Option<CommitApi<'_>>;
 
+    /// Gives the entry `from`, which points at `file`, the name `to`. It moves no file, and never
+    /// replaces another table. After an error, the entry may have either name.
+    async fn rename(
+        &self,
+        from: &Identifier,
+        _to: &Identifier,
+        _file: &str,
+        _stores: &Stores,
+    ) -> Result<(), Error> {
+        let message = format!("The catalog cannot rename {from}.");
+        Err(Error::new(ErrorKind::UnsupportedTable, message))
+    }
+
     /// Prepares a catalog that has never been used for its first table.
     async fn create_if_missing(&self) -> Result<(), Error> {
         Ok(())

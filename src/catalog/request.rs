@@ -159,6 +159,15 @@ impl CatalogResponse {
         Self::NotSent(error.into())
     }
 
+    /// Converts the response to a request to rename a table.
+    pub fn into_rename_result(self) -> Result<(), Error> {
+        if matches!(self, Self::Accepted) {
+            return Ok(());
+        }
+        let message = "The catalog did not confirm the new name.";
+        Err(Error::new(ErrorKind::CommitFailed, message).with_source(self.into_explanation()))
+    }
+
     pub fn into_explanation(self) -> Explanation {
         match self {
             Self::Accepted => "the catalog accepted the request".into(),

@@ -32,6 +32,9 @@ const SWAP: &str = "UPDATE iceberg_tables \
     SET metadata_location = $1, previous_metadata_location = $2 \
     WHERE catalog_name = $3 AND table_namespace = $4 AND table_name = $5 \
     AND metadata_location = $2";
+const RENAME: &str = "UPDATE iceberg_tables SET table_namespace = $1, table_name = $2 \
+    WHERE metadata_location = $3 \
+    AND catalog_name = $4 AND table_namespace = $5 AND table_name = $6";
 const REGISTER: &str = "INSERT INTO iceberg_tables \
     (metadata_location, catalog_name, table_namespace, table_name, iceberg_type) \
     VALUES ($1, $2, $3, $4, 'TABLE') ON CONFLICT DO NOTHING";
@@ -127,6 +130,7 @@ pub struct SqlCatalog {
 enum Statement<'a> {
     Swap { base: &'a str, file: &'a str },
     Register { file: &'a str },
+    Rename { to: &'a Identifier, file: &'a str },
 }
 
 /// Returns false for a view. The first version of the schema has neither views nor the column.
@@ -332,6 +336,10 @@ impl SqlCatalog {
             };
             let query = match statement {
                 Statement::Swap { base, file } => sqlx::query(SWAP).bind(file).bind(base),
+                Statement::Rename { to, file } => {
+                    let query = sqlx::query(RENAME).bind(to.namespace.join("."));
+                    query.bind(&to.name).bind(file)
+                }
                 Statement::Register { file } => {
                     let probe = sqlx::query(PROBE_TYPE_COLUMN).execute(&mut *connection);
                     if within(QUERY_TIMEOUT, probe).await.is_ok() {
@@ -421,6 +429,18 @@ impl Catalog for SqlCatalog {
             catalog: self,
             locks: None,
         })
+    }
+
+    async fn rename(
+        &self,
+        from: &Identifier,
+        to: &Identifier,
+        file: &str,
+        _stores: &Stores,
+    ) -> Result<(), Error> {
+        self.commit(from, Statement::Rename { to, file })
+            .await
+            .into_rename_result()
     }
 
     async fn create_if_missing(&self) -> Result<(), Error> {

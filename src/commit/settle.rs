@@ -126,7 +126,9 @@ impl Committer<'_> {
                 state.is_settled() && !intent.is_fence() && lost_runs.contains(&intent.id);
             if needs_fence && !self.dry_run {
                 let last = self.fence_and_read_last_intent(&store, &intent.id).await?;
-                if last.attempt > intent.attempt {
+                // If the state could not be stored, the run is still not fenced off. Its commit
+                // then stays unsettled, because it may yet make another attempt.
+                if last.attempt > intent.attempt || !last.state.is_settled() {
                     intent = last;
                 }
             }

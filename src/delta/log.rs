@@ -49,6 +49,7 @@ pub struct Segment<'a> {
     pub commits: Vec<&'a LogFile>,
 }
 
+#[derive(Clone)]
 pub struct Log {
     pub folder: Location,
     /// The log files, sorted by name and therefore by version.
@@ -185,6 +186,19 @@ impl Log {
             )),
             _ => Ok(()),
         }
+    }
+
+    /// Returns the log as it would be without the files that cover a later version.
+    pub fn truncated_to(&self, version: u64) -> Self {
+        let mut log = self.clone();
+        log.files.retain(|file| last_version(file) <= version);
+        log.checkpoints
+            .retain(|checkpoint, _| *checkpoint <= version);
+        if log.last_checkpoint_version > Some(version) {
+            log.last_checkpoint_version = None;
+            log.last_checkpoint_add_files = None;
+        }
+        log
     }
 
     pub fn location_of(&self, file: &LogFile) -> Location {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use futures::TryStreamExt;
 use futures::stream::{self, BoxStream, StreamExt};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::log::{LOG_FOLDER, Log, commit_name};
 use super::segment::read_actions;
@@ -29,7 +30,8 @@ const MAX_LISTINGS: usize = 3;
 pub type Commit<A> = (u64, Option<Vec<A>>);
 
 /// The state of one version, without its files.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct DeltaSnapshot {
     pub version: u64,
     pub protocol: Protocol,

@@ -7,7 +7,7 @@ pub mod change;
 pub mod delete_index;
 pub mod entries;
 pub mod field_ids;
-mod fingerprint;
+pub mod fingerprint;
 pub mod flink;
 pub mod layout;
 mod live_files;

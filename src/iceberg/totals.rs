@@ -36,6 +36,23 @@ fn ignored_snapshots(metadata: &TableMetadata) -> HashSet<i64> {
         .collect()
 }
 
+/// Returns the snapshots with these ids, and their parents and children. Those are the ones whose
+/// manifest lists show whether the lists of the given snapshots are complete.
+pub fn with_neighbours<'m>(metadata: &'m TableMetadata, ids: &HashSet<i64>) -> Vec<&'m Snapshot> {
+    let given = metadata.snapshots.iter();
+    let given = given.filter(|snapshot| ids.contains(&snapshot.snapshot_id));
+    let parents: HashSet<i64> = given
+        .filter_map(|snapshot| snapshot.parent_snapshot_id)
+        .collect();
+    let is_needed = |snapshot: &&Snapshot| {
+        let is_child = snapshot
+            .parent_snapshot_id
+            .is_some_and(|id| ids.contains(&id));
+        is_child || ids.contains(&snapshot.snapshot_id) || parents.contains(&snapshot.snapshot_id)
+    };
+    metadata.snapshots.iter().filter(is_needed).collect()
+}
+
 /// For each snapshot id, how many more files the summary counts than the manifest list does.
 #[derive(Default)]
 pub struct FileCountCheck(HashMap<i64, i64>);
@@ -85,7 +102,19 @@ impl FileCountCheck {
 
     /// Fails if any of the recorded manifest lists is truncated.
     pub fn check(&self, metadata: &TableMetadata, metadata_file: &Location) -> Result<(), Error> {
-        match self.truncated_lists(metadata).into_iter().next() {
+        self.check_some(metadata, metadata_file, |_| true)
+    }
+
+    /// Fails if a list whose path `is_checked` accepts is truncated. The lists of its snapshot's
+    /// parent and children must have been recorded.
+    pub fn check_some(
+        &self,
+        metadata: &TableMetadata,
+        metadata_file: &Location,
+        is_checked: impl Fn(&str) -> bool,
+    ) -> Result<(), Error> {
+        let mut truncated = self.truncated_lists(metadata).into_iter();
+        match truncated.find(|(list, _)| is_checked(list)) {
             Some((list, problem)) => Err(FormatError::Damaged(problem)
                 .in_file(&parse_absolute(list, metadata_file)?.to_location())),
             None => Ok(()),

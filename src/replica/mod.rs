@@ -8,7 +8,10 @@ mod records;
 pub mod relocation;
 mod target;
 
-pub use self::records::{FingerprintRecord, Publication, ReplicaRecord, ReplicaRecords};
+pub use self::records::{
+    Demotion, FingerprintRecord, Publication, PublishedCopy, ReplicaRecord, ReplicaRecords,
+    SharedHistory,
+};
 pub use self::target::Target;
 use crate::api::TableFormat;
 use crate::catalog::{Source, TableHandle};

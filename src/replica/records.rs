@@ -3,6 +3,8 @@
 //! `docs/reference/state-location.md` describes their layout. It is a stored format, so it may only
 //! be extended.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::api::replica::time_from_millis;
@@ -13,7 +15,7 @@ use crate::common::{Error, host};
 use crate::state::StateLocation;
 use crate::storage::Stores;
 use crate::storage::record::RecordFormat;
-use crate::table::TableIdentity;
+use crate::table::{Table, TableIdentity};
 
 /// Marks the table with this UUID and location as a replica.
 ///
@@ -23,6 +25,7 @@ use crate::table::TableIdentity;
 pub struct ReplicaRecord {
     pub table_uuid: Option<String>,
     pub location: String,
+    /// This is empty for a demoted table that has never received a copy.
     pub source_location: String,
     /// The replica's name in its catalog, or the name that it would be registered under.
     pub identifier: Option<String>,
@@ -47,6 +50,19 @@ pub struct Publication {
     pub source_updated_ms: i64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time_travel_warning: Option<String>,
+    /// This is absent if a demotion, or a release without routine copies, wrote the record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copy: Option<PublishedCopy>,
+}
+
+/// What a later copy needs in order to trust a publication without verifying the replica again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PublishedCopy {
+    pub fingerprint: String,
+    pub prefixes: Vec<PrefixPair>,
+    /// When a copy last began to verify every file of the replica.
+    pub verified_ms: i64,
 }
 
 /// Records that a copy produced the version with a certain fingerprint, and with which prefixes.
@@ -54,11 +70,46 @@ pub struct Publication {
 /// A copy writes this record before it publishes the version. If a replica's current version has
 /// such a record, no other writer has changed the replica.
 ///
-/// These records are never removed. A source can be rolled back, so that an old fingerprint becomes
-/// current again. A delayed delete of its record would then make the replica look diverged.
+/// Old records are removed. A source can be rolled back, so that an old fingerprint becomes current
+/// again while its record is being deleted. The replica record therefore repeats the latest one.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FingerprintRecord {
     pub prefixes: Vec<PrefixPair>,
+}
+
+/// The history that a replica and its source had in common when the replica was promoted.
+///
+/// It lets a copy between them tell an expired commit from one that only one of them has made.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct SharedHistory {
+    /// The snapshots of an Iceberg table that had no child. Their ancestors are shared too.
+    pub snapshots: Vec<i64>,
+    /// The version of a Delta table.
+    pub version: Option<u64>,
+}
+
+impl SharedHistory {
+    pub fn of(table: &Table) -> Self {
+        match table {
+            Table::Iceberg(table) => {
+                let all = &table.metadata.snapshots;
+                let parents: HashSet<i64> = all
+                    .iter()
+                    .filter_map(|child| child.parent_snapshot_id)
+                    .collect();
+                let ids = all.iter().map(|snapshot| snapshot.snapshot_id);
+                Self {
+                    snapshots: ids.filter(|id| !parents.contains(id)).collect(),
+                    version: None,
+                }
+            }
+            Table::Delta(table) => Self {
+                snapshots: Vec::new(),
+                version: Some(table.snapshot.version),
+            },
+        }
+    }
 }
 
 /// Marks a replica as promoted, which makes it an independent table.
@@ -66,6 +117,28 @@ pub struct FingerprintRecord {
 #[serde(rename_all = "camelCase")]
 struct Promotion {
     promoted_at: String,
+    #[serde(default)]
+    shared: SharedHistory,
+}
+
+/// Marks a table as demoted. The copy that continues its history removes this record.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Demotion {
+    pub table_uuid: Option<String>,
+    pub demoted_ms: i64,
+    pub discard_commits: bool,
+    /// The table's metadata file or commit file at the demotion, and the time of that commit.
+    pub pointer: String,
+    pub updated_ms: i64,
+    /// The version of a Delta table at the demotion.
+    pub version: Option<u64>,
+    /// What the table shares with its recorded source, if it was promoted earlier.
+    pub shared: SharedHistory,
+}
+
+impl RecordFormat for Demotion {
+    const NAME: &str = ReplicaRecord::NAME;
 }
 
 /// The version at which a Delta replica's log starts to consist of the source's commits.
@@ -180,13 +253,57 @@ impl<'a> ReplicaRecords<'a> {
         Ok(has_promotion && !self.describes_another_table().await?)
     }
 
-    /// Records that the replica has been promoted.
-    pub async fn mark_promoted(&self) -> Result<(), Error> {
+    /// Records that the replica has been promoted at the version `table`.
+    pub async fn mark_promoted(&self, table: &Table) -> Result<(), Error> {
+        // A demoted table that has received no copy may hold commits that its source never had.
+        let shared = match self.demotion().await? {
+            Some(demotion) => demotion.shared,
+            None => SharedHistory::of(table),
+        };
         let promotion = Promotion {
             promoted_at: host::utc_now().to_rfc3339(),
+            shared,
         };
         self.stores
             .write_record(&self.state.replica_promotion(), &promotion)
+            .await
+    }
+
+    /// Returns what the table shared with its source at its promotion, if it is promoted.
+    pub async fn shared_at_promotion(&self) -> Result<Option<SharedHistory>, Error> {
+        let file = self.state.replica_promotion();
+        let promotion: Option<Promotion> = self.stores.read_record(&file).await?;
+        Ok(promotion.map(|promotion| promotion.shared))
+    }
+
+    /// Returns the record of a demotion that no copy has followed yet. It means nothing while the
+    /// table is promoted.
+    pub async fn demotion(&self) -> Result<Option<Demotion>, Error> {
+        let file = self.state.replica_demotion();
+        let demotion: Option<Demotion> = self.stores.read_record(&file).await?;
+        Ok(demotion.filter(|demotion| demotion.table_uuid == self.table_uuid))
+    }
+
+    /// Makes the table a replica. The promotion is removed last, so that no copy starts before the
+    /// other records are in place.
+    pub async fn mark_demoted(
+        &self,
+        demotion: &Demotion,
+        record: &ReplicaRecord,
+    ) -> Result<(), Error> {
+        let file = self.state.replica_demotion();
+        self.stores.write_record(&file, demotion).await?;
+        self.set_record(record).await?;
+        let promotion = self.state.replica_promotion();
+        if self.stores.exists(&promotion).await? {
+            self.stores.delete_own_file(&promotion).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn clear_demotion(&self) -> Result<(), Error> {
+        self.stores
+            .delete_own_file(&self.state.replica_demotion())
             .await
     }
 
@@ -209,9 +326,15 @@ impl<'a> ReplicaRecords<'a> {
         &self,
         fingerprint: &str,
     ) -> Result<Option<FingerprintRecord>, Error> {
-        self.stores
-            .read_record(&self.state.replica_signature(fingerprint))
-            .await
+        let file = self.state.replica_signature(fingerprint);
+        if let Some(record) = self.stores.read_record(&file).await? {
+            return Ok(Some(record));
+        }
+        let latest = self.record().await?.and_then(|record| record.latest?.copy);
+        let latest = latest.filter(|latest| latest.fingerprint == fingerprint);
+        Ok(latest.map(|latest| FingerprintRecord {
+            prefixes: latest.prefixes,
+        }))
     }
 
     /// Records that a copy produced the version with this fingerprint. Call it before publishing.

@@ -33,15 +33,24 @@ use crate::worker::run::Run;
 const RUN_TIMEOUT: Duration = Duration::from_hours(4);
 
 // The names of the Catalog resources.
-const SOURCE_CATALOG: &str = "lake";
-const REPLICA_CATALOG: &str = "standby";
+
+fn catalog_name(side: Side) -> &'static str {
+    match side {
+        Side::Source => "lake",
+        Side::Replica => "standby",
+    }
+}
 
 /// Returns the task that copies the source to the replica and prunes the replica.
 pub fn copy_task() -> Value {
+    copy_task_from(Side::Source)
+}
+
+pub fn copy_task_from(side: Side) -> Value {
     json!({
         "copyTable": {
-            "prefixes": [{"source": Side::Source.bucket(), "target": Side::Replica.bucket()}],
-            "targetCatalogRef": {"name": REPLICA_CATALOG},
+            "prefixes": [{"source": side.bucket(), "target": side.other().bucket()}],
+            "targetCatalogRef": {"name": catalog_name(side.other())},
             "prune": true,
         },
     })
@@ -49,6 +58,8 @@ pub fn copy_task() -> Value {
 
 pub struct Maintainer {
     world: SharedWorld,
+    /// The table that its runs name.
+    pub side: Side,
     pub clock: Clock,
     /// The first character of the ids of its runs.
     name: char,
@@ -73,6 +84,7 @@ impl Maintainer {
         };
         Self {
             world: world.clone(),
+            side: Side::Source,
             clock,
             name,
             run_count: 0,
@@ -147,11 +159,12 @@ impl Maintainer {
         let worker_token = self.world.with(|world| world.worker_token.clone());
         let claim_cache = self.claim_cache.as_ref();
         let claim_cache = claim_cache.map(|directory| directory.path().to_owned());
+        let side = self.side;
         let work = async move {
             let _worker_token = worker_token;
-            let table = source_table_spec(&link.world);
-            let source = connect(&link, Side::Source);
-            let replica = connect(&link, Side::Replica);
+            let table = table_spec(&link.world, side);
+            let source = connect(&link, side);
+            let replica = connect(&link, side.other());
 
             let mut surveyed_catalogs = BTreeMap::new();
             let mut add_to_survey = |name: &str, connection: &Connection, tables| {
@@ -162,8 +175,8 @@ impl Maintainer {
                 };
                 surveyed_catalogs.insert(name.to_owned(), catalog);
             };
-            add_to_survey(SOURCE_CATALOG, &source, vec![table.clone()]);
-            add_to_survey(REPLICA_CATALOG, &replica, Vec::new());
+            add_to_survey(catalog_name(side), &source, vec![table.clone()]);
+            add_to_survey(catalog_name(side.other()), &replica, Vec::new());
             let other_tables = link
                 .world
                 .with(|world| world.neighbours.other_catalog_tables());
@@ -179,7 +192,7 @@ impl Maintainer {
                 spec: &spec,
                 table: &table,
                 connection: &source,
-                catalogs: Arc::new([(REPLICA_CATALOG.to_owned(), replica)].into()),
+                catalogs: Arc::new([(catalog_name(side.other()).to_owned(), replica)].into()),
                 ownership: Arc::new(OwnershipChecker::local(Arc::new(survey))),
                 report_directory: None,
                 progress: &Arc::default(),
@@ -323,10 +336,10 @@ impl Maintainer {
     }
 }
 
-fn source_table_spec(world: &SharedWorld) -> TableSpec {
+fn table_spec(world: &SharedWorld, side: Side) -> TableSpec {
     let format = if world.is_delta() { "Delta" } else { "Iceberg" };
     let spec = json!({
-        "catalogRef": {"name": SOURCE_CATALOG},
+        "catalogRef": {"name": catalog_name(side)},
         "identifier": "db.t",
         "format": format,
     });

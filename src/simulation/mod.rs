@@ -48,6 +48,7 @@ mod catalog;
 mod commits;
 mod compaction;
 mod delta;
+mod failover;
 mod focus;
 mod machine;
 mod maintainer;
@@ -76,11 +77,14 @@ const DEFAULT_SEEDS: Range<u64> = 0..48;
 /// kind of Iceberg catalog, and ten Delta seeds.
 const DEFAULT_COMPACTION_SEEDS: Range<u64> = 0..40;
 
-/// The compaction scenario runs one seed for this many that `SEEDS` names.
-const SEEDS_PER_COMPACTION_SEED: u64 = 5;
+/// The other scenarios run one seed for this many that `SEEDS` names.
+const SEEDS_PER_OTHER_SEED: u64 = 5;
 
 /// The value of `ONLY` that selects the compaction scenario.
 const ONLY_COMPACTION: &str = "compaction";
+
+/// The value of `ONLY` that selects the failover scenario.
+const ONLY_FAILOVER: &str = "failover";
 
 /// The number of failed seeds after which the test stops even though `KEEP_GOING` is set.
 const KEEP_GOING_MAX_FAILURES: usize = 1000;
@@ -107,6 +111,7 @@ enum Scenario {
     /// All tasks that delete or copy files, on tables whose data files have no rows.
     General,
     Compaction,
+    Failover,
 }
 
 /// What happened in one seed.
@@ -134,6 +139,7 @@ impl Totals {
             let command = match scenario {
                 Scenario::General => "make soak",
                 Scenario::Compaction => "make soak ONLY=compaction",
+                Scenario::Failover => "make soak ONLY=failover",
             };
             // `hack/mutate.py` searches the output for this text.
             let failure = format!("{command} SEEDS={seed} replays this: {violation}");
@@ -158,6 +164,11 @@ fn run_seed(scenario: Scenario, seed: u64) -> SeedResult {
             Scenario::Compaction => {
                 let world = SharedWorld::for_compaction(seed);
                 compaction::run(&world).await;
+                world
+            }
+            Scenario::Failover => {
+                let world = SharedWorld::new(seed);
+                failover::run(&world).await;
                 world
             }
         }
@@ -247,14 +258,14 @@ fn assert_all_happened(events: &[&str], counters: &BTreeMap<String, u64>) {
 ///
 /// - `SEEDS` selects a range of seeds, or a single seed whose trace is then printed.
 /// - `ONLY=delta` or `ONLY=iceberg` skips the seeds of the other table format, and
-///   `ONLY=compaction` skips all of them.
+///   `ONLY=compaction` or `ONLY=failover` skips all of them.
 /// - `KEEP_GOING` continues after a seed has failed.
 #[test]
 fn every_promise_holds() {
     let mut seeds: Vec<u64> = seeds_from_environment().unwrap_or(DEFAULT_SEEDS).collect();
     let only = std::env::var("ONLY").ok();
     match only.as_deref() {
-        Some(ONLY_COMPACTION) => return,
+        Some(ONLY_COMPACTION | ONLY_FAILOVER) => return,
         Some(format) => seeds.retain(|seed| (format == "delta") == world::is_delta_seed(*seed)),
         None => {}
     }
@@ -265,26 +276,52 @@ fn every_promise_holds() {
     }
 }
 
-/// Runs the compaction scenario. With `ONLY=compaction`, it runs exactly the seeds that `SEEDS`
-/// names. Otherwise it runs a fifth as many, and none if `ONLY` selects something else.
-#[test]
-fn every_promise_holds_during_compaction() {
+/// Runs a scenario other than the general one. If `ONLY` has its `name`, it runs exactly the seeds
+/// that `SEEDS` names. Otherwise it runs a fifth as many, and none if `ONLY` selects something else.
+fn run_other_scenario(
+    scenario: Scenario,
+    name: &str,
+    default_seeds: Range<u64>,
+    required_counters: &[&str],
+) {
     let only = std::env::var("ONLY").ok();
-    let seeds: Vec<u64> = match (only.as_deref(), seeds_from_environment()) {
-        (None | Some(ONLY_COMPACTION), None) => DEFAULT_COMPACTION_SEEDS.collect(),
-        (Some(ONLY_COMPACTION), Some(seeds)) => seeds.collect(),
-        (None, Some(seeds)) => {
-            let first = seeds.start / SEEDS_PER_COMPACTION_SEED;
-            let count = (seeds.end - seeds.start) / SEEDS_PER_COMPACTION_SEED;
+    if only.as_deref().is_some_and(|only| only != name) {
+        return;
+    }
+    let seeds: Vec<u64> = match seeds_from_environment() {
+        None => default_seeds.clone().collect(),
+        Some(seeds) if only.is_some() => seeds.collect(),
+        Some(seeds) => {
+            let first = seeds.start / SEEDS_PER_OTHER_SEED;
+            let count = (seeds.end - seeds.start) / SEEDS_PER_OTHER_SEED;
             (first..first + count).collect()
         }
-        (Some(_), _) => return,
     };
-    let expects_all_events = seeds.len() >= DEFAULT_COMPACTION_SEEDS.count();
-    let counters = run_seeds(Scenario::Compaction, seeds);
+    let expects_all_events = seeds.len() >= default_seeds.count();
+    let counters = run_seeds(scenario, seeds);
     if expects_all_events {
-        assert_all_happened(&compaction::REQUIRED_COUNTERS, &counters);
+        assert_all_happened(required_counters, &counters);
     }
+}
+
+#[test]
+fn every_promise_holds_during_compaction() {
+    run_other_scenario(
+        Scenario::Compaction,
+        ONLY_COMPACTION,
+        DEFAULT_COMPACTION_SEEDS,
+        &compaction::REQUIRED_COUNTERS,
+    );
+}
+
+#[test]
+fn every_promise_holds_during_failovers() {
+    run_other_scenario(
+        Scenario::Failover,
+        ONLY_FAILOVER,
+        DEFAULT_SEEDS,
+        &failover::REQUIRED_COUNTERS,
+    );
 }
 
 fn assert_is_deterministic(scenario: Scenario, seed: u64) {

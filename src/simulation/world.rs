@@ -43,6 +43,13 @@ pub enum Side {
 impl Side {
     pub const BOTH: [Self; 2] = [Self::Source, Self::Replica];
 
+    pub fn other(self) -> Self {
+        match self {
+            Self::Source => Self::Replica,
+            Self::Replica => Self::Source,
+        }
+    }
+
     pub fn bucket(self) -> &'static str {
         match self {
             Self::Source => "s3://lake",
@@ -122,6 +129,9 @@ pub struct World {
     pub trace: Vec<String>,
     /// How often each kind of event has happened.
     pub counters: BTreeMap<String, u64>,
+    /// This is set once a copy may discard the source's commits, which the oracle's model of its
+    /// history cannot follow. The failover scenario then checks the outcome itself.
+    pub suspends_oracle: bool,
     /// The first violation of an invariant.
     pub violation: Option<String>,
 }
@@ -193,6 +203,7 @@ impl SharedWorld {
             commits: CommitTracker::default(),
             trace: Vec::new(),
             counters: BTreeMap::new(),
+            suspends_oracle: false,
             violation: None,
         })))
     }
@@ -291,7 +302,7 @@ impl World {
 
     /// Fails the seed. Only the first violation is kept, because later ones may be its effects.
     pub fn record_violation(&mut self, violation: String) {
-        if self.violation.is_none() {
+        if self.violation.is_none() && !self.suspends_oracle {
             self.violation = Some(violation);
         }
     }

@@ -7,9 +7,13 @@ use super::StateLocation;
 use crate::common::location::{Location, file_name};
 
 impl StateLocation {
+    pub fn commits(&self) -> Location {
+        self.0.join("commits")
+    }
+
     /// Returns the folder that holds the intents of every attempt with this commit id.
     pub fn intents(&self, id: &str) -> Location {
-        self.0.join(&format!("commits/{id}"))
+        self.commits().join(id)
     }
 
     pub fn intent(&self, id: &str, attempt: u32) -> Location {
@@ -52,7 +56,7 @@ impl StateLocation {
         self.0.join("conditional-write-probe")
     }
 
-    fn staged(&self) -> Location {
+    pub fn staged(&self) -> Location {
         self.0.join("staged")
     }
 }

@@ -21,6 +21,25 @@ impl StateLocation {
         self.replica().join("promoted.json")
     }
 
+    /// Returns the file that marks a table as demoted, until a copy has continued its history.
+    pub fn replica_demotion(&self) -> Location {
+        self.replica().join("demoted.json")
+    }
+
+    /// Returns the cache of the protocol and the metadata of a Delta replica's current version.
+    pub fn replica_snapshot(&self) -> Location {
+        self.replica().join("snapshot.json")
+    }
+
+    /// Returns the folder that keeps the log files of the commits that a copy has discarded.
+    pub fn discarded_log(&self, demoted_ms: i64) -> Location {
+        self.replica().join(&format!("discarded/{demoted_ms}"))
+    }
+
+    pub fn replica_signatures(&self) -> Location {
+        self.replica().join("versions")
+    }
+
     /// Returns the file that records the version from which a Delta replica's log is its source's.
     /// Earlier versions belong to a diverged history that a copy has replaced.
     pub fn replica_floor(&self) -> Location {
@@ -29,7 +48,8 @@ impl StateLocation {
 
     /// Returns the file which shows that a copy published the version with this fingerprint.
     pub fn replica_signature(&self, fingerprint: &str) -> Location {
-        self.replica().join(&format!("versions/{fingerprint}.json"))
+        self.replica_signatures()
+            .join(&format!("{fingerprint}.json"))
     }
 
     /// Returns the folder for the lists of files that a new version has stopped referencing.

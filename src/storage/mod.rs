@@ -28,10 +28,12 @@ pub mod spool;
 mod stores;
 pub mod transfer;
 mod transport;
+pub mod uploads;
 mod vended;
 
 use std::io::Read;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -226,6 +228,16 @@ pub trait Store: Send + Sync {
     /// Starts a multipart upload. Every part except the last must be a whole number of MiB.
     async fn start_upload(&self, file: &Location) -> Result<Box<dyn MultipartUpload>, StoreError> {
         Ok(self.objects().put_multipart(&object_path(file)?).await?)
+    }
+
+    /// Removes the unfinished uploads under `directory` that were begun before `cutoff`. Google
+    /// Cloud Storage and Azure do that by themselves after a week.
+    async fn abort_uploads(
+        self: Arc<Self>,
+        _directory: &Location,
+        _cutoff: SystemTime,
+    ) -> Result<(), StoreError> {
+        Ok(())
     }
 
     /// Streams the entries of a directory in pages, in no particular order.
@@ -438,7 +450,7 @@ impl dyn Store {
             self.put(location, part, WriteMode::Replace).await?;
             return Ok(());
         }
-        let upload = self.start_upload(location).await?;
+        let upload = uploads::AbortOnDrop::wrap(self.start_upload(location).await?);
         let mut upload = WriteMultipart::new_with_chunk_size(upload, part.len());
         while !part.is_empty() {
             upload.wait_for_capacity(CONCURRENT_UPLOAD_PARTS).await?;

@@ -10,6 +10,8 @@ use crate::delta::row_id;
 use crate::delta::table::DeltaTable;
 use crate::iceberg::metadata::TableMetadata;
 
+const RECENT_COMMITS: usize = 8;
+
 impl Table {
     /// Returns what the metadata alone says about the table. It reads no file.
     pub fn facts(&self) -> Result<TableFacts, Error> {
@@ -23,12 +25,37 @@ impl Table {
         if matches!(identity.location.store_id(), StoreId::Unsupported { .. }) {
             location = hide_credentials(&location).into_owned();
         }
+        let commit_times = self.commit_times_ms();
+        let first_recent = commit_times.len().saturating_sub(RECENT_COMMITS);
         Ok(TableFacts {
+            recent_commit_times_ms: commit_times[first_recent..].to_vec(),
             location: Some(location),
             uuid: identity.uuid,
             version_hash: Some(self.version_hash()),
             ..facts
         })
+    }
+
+    /// Returns the times of the commits that the metadata log or the Delta log has, oldest first.
+    pub fn commit_times_ms(&self) -> Vec<i64> {
+        match self {
+            Self::Iceberg(table) => {
+                let earlier = table
+                    .metadata
+                    .metadata_log
+                    .iter()
+                    .map(|entry| entry.timestamp_ms);
+                earlier.chain([table.metadata.last_updated_ms]).collect()
+            }
+            Self::Delta(table) => {
+                let earlier = table
+                    .log
+                    .commits()
+                    .filter(|file| file.version < table.snapshot.version);
+                let earlier = earlier.map(|file| file.location.last_modified);
+                earlier.chain([table.updated_ms()]).collect()
+            }
+        }
     }
 }
 

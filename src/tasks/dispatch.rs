@@ -4,6 +4,7 @@ use super::checkpoint::LogCheckpoint;
 use super::compaction::Compaction;
 use super::context::RunContext;
 use super::copy::TableCopy;
+use super::demote::TableDemotion;
 use super::expiry::Expiry;
 use super::inventory::InventoryUpdate;
 use super::manifests::ManifestRewrite;
@@ -41,6 +42,9 @@ pub async fn run(spec: TaskSpec<'_>, context: &RunContext) -> Outcome<TaskOutput
         TaskSpec::PromoteReplica(spec) => runner::run::<Promotion>(spec, context)
             .await
             .map(TaskOutput::PromoteReplica),
+        TaskSpec::DemoteTable(spec) => runner::run::<TableDemotion>(spec, context)
+            .await
+            .map(TaskOutput::DemoteTable),
         TaskSpec::RestoreFiles(spec) => runner::run::<Restoration>(spec, context)
             .await
             .map(TaskOutput::RestoreFiles),

@@ -8,6 +8,7 @@ mod compaction;
 mod context;
 mod copy;
 mod delta_writer;
+mod demote;
 mod dispatch;
 mod due;
 mod expiry;
@@ -31,6 +32,7 @@ pub(crate) use context::{RunContext, temporary_report_directory};
 pub use copy::CopyTable;
 #[cfg(feature = "fuzzing")]
 pub(crate) use copy::FileList;
+pub use demote::DemoteTable;
 pub(crate) use dispatch::run;
 pub(crate) use due::next_due_time;
 pub use expiry::ExpireSnapshots;

@@ -25,6 +25,7 @@ use crate::common::stopping::{TASK_GRACE, with_grace};
 use crate::common::{Error, ErrorKind, Failure, host};
 use crate::removal::guards;
 use crate::replica::ReplicaRecords;
+use crate::storage::uploads::finish_aborts;
 
 const PAUSED: &str = "Deletion is paused.";
 const IS_REPLICA: &str = "It is a replica, which only copyTable changes.";
@@ -69,6 +70,7 @@ pub fn run<'a, T: Task>(
         let mut output = None;
         let steps = run_steps::<T>(spec, run, &mut output).boxed();
         let ended = with_grace(&run.stop_ignoring_window, TASK_GRACE, steps).await;
+        finish_aborts().await;
         match ended.unwrap_or_else(|| Err(abandoned(run))) {
             Ok(shard_plan) => Outcome {
                 result: Ok(output.unwrap_or_default()),

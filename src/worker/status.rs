@@ -26,11 +26,13 @@ pub async fn read_status(
 ) -> TableStatus {
     let mut status = TableStatus::default();
     let mut identity = None;
+    let mut commit_times = Vec::new();
     let read_table = async {
         let handle = connection.find_table(spec).await?;
         let table = load_current_or_last_published(&handle).await?;
         let identity = identity.insert(table.identity());
         status.facts = facts(connection, &table).await?;
+        commit_times = table.commit_times_ms();
         status.set_row_tracking_condition(None, &condition::now());
         let measurement = meter.measure(&handle, &table).await;
         status.set_health(&measurement, None, &condition::now());
@@ -70,7 +72,9 @@ pub async fn read_status(
         }
         // If the source is gone, the time of its last commit is unknown.
         if identity.is_some() {
-            replica.update_lag(status.facts.last_update_time.as_ref());
+            replica.find_oldest_missing_commit(status.facts.version, &commit_times, None);
+            replica.lag_seconds = replica.lag_at(&condition::now());
+            status.lag_seconds = status.lag_seconds.max(replica.lag_seconds);
         }
         status.replicas.push(replica);
     }
@@ -157,15 +161,15 @@ async fn read_replica(
         None => find_without_source(source, &replica.target, connection)?,
     };
     let table = load_current_or_last_published(&handle).await?;
-    let Some(origin) = ReplicaRecords::of(connection, &table.identity())
-        .origin()
-        .await?
-    else {
+    let records = ReplicaRecords::of(connection, &table.identity());
+    let Some(origin) = records.origin().await? else {
         let message = format!("No copy has published {}.", handle.name());
         return Err(Error::new(ErrorKind::NotAReplica, message));
     };
     replica.source_version = origin.source_version;
     replica.source_update_time = origin.source_update_time;
+    let latest = records.record().await?.and_then(|record| record.latest);
+    replica.source_update_time_ms = latest.map(|latest| latest.source_updated_ms);
     replica.version = table.facts()?.version;
     replica.metadata_location = Some(table.pointer());
     replica.time_travel_warning = origin.time_travel_warning;

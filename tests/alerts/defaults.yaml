@@ -60,7 +60,7 @@ tests:
               runbook: docs/operations/monitoring.md#lakewardencommitunknown
       - {alertname: LakewardenCommitUnknown, eval_time: 41m}
 
-  - name: a lagging replica alerts, but one at the threshold and one whose source is written once a day do not
+  - name: a lagging replica alerts, but one at the threshold and one that catches up soon do not
     interval: 1m
     input_series:
       - {series: 'lakewarden_replica_lag_seconds{namespace="sales"}', values: 5400x70 0x5}
@@ -75,8 +75,8 @@ tests:
             exp_annotations:
               summary: A replica is behind its source.
               description: >-
-                A replica of a Table in sales is 1h 30m 0s behind. Find it by status.replicas[].lagSeconds:
-                kubectl -n sales get lwtable -o yaml
+                A replica of a Table in sales is 1h 30m 0s behind. List the replicas, with the worst first:
+                kubectl lakewarden replicas -n sales
               runbook: docs/operations/monitoring.md#lakewardenreplicalagging
       - {alertname: LakewardenReplicaLagging, eval_time: 71m}
 

@@ -16,8 +16,8 @@ tests:
             exp_annotations:
               summary: A replica is behind its source.
               description: >-
-                A replica of a Table in sales is 5s behind. Find it by status.replicas[].lagSeconds:
-                kubectl -n sales get lwtable -o yaml
+                A replica of a Table in sales is 5s behind. List the replicas, with the worst first:
+                kubectl lakewarden replicas -n sales
               runbook_url: https://wiki.example.com/lakewarden#lakewardenreplicalagging
       - {alertname: LakewardenMaintenanceStale, eval_time: 30m}
       - {alertname: LakewardenNoLeader, eval_time: 30m}

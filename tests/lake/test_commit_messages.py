@@ -12,7 +12,7 @@ from contextlib import suppress
 import pytest
 
 from support import faults, product
-from support.proxy import accept_each
+from support.proxy import accept_each, s3_error
 from support.servers import HOST
 from support.tables import Lake
 
@@ -75,6 +75,30 @@ def test_a_commit_is_resolved_in_the_table_that_it_was_sent_to(tmp_path, lake, e
     assert resolve() == [{"id": "silent", "state": state}]
     if state == "Unprovable":
         assert resolve(abandon=["silent"]) == [{"id": "silent", "state": "Abandoned"}]
+
+
+def test_a_lost_run_stays_unsettled_until_it_has_been_fenced_off(tmp_path, s3_lake, s3, s3_proxy):
+    """A run that is only cut off could otherwise commit again after its outcome has been reported."""
+
+    def deny_updates_of_intents(request):
+        is_conditional = "if-none-match" in map(str.lower, request.headers)
+        if request.method == "PUT" and "/_lakewarden/commits/" in request.path and not is_conditional:
+            return s3_error(403, "AccessDenied")
+
+    def resolve():
+        unsettled = [{"id": "lost", "since": "2026-01-01T00:00:00Z", "canLand": True}]
+        return run_worker(tmp_path, s3_lake, "db.t", {"resolveCommits": {}}, "resolver", unsettled=unsettled)["commits"]
+
+    table = s3_lake.create()
+    s3_lake.use_proxy(s3_proxy).intercept = deny_updates_of_intents
+    s3_lake.spec["properties"] |= s3.keys
+    run_worker(tmp_path, s3_lake, "db.t", EXPIRE, "lost")
+    assert len(table.refresh().snapshots()) == 1
+    assert resolve() == [{"id": "lost", "state": "Open"}]
+
+    s3_proxy.intercept = lambda request: None
+    assert resolve() == [{"id": "lost", "state": "Succeeded"}]
+    assert "request" not in json.loads(s3.read(f"{table.location()}/_lakewarden/commits/lost/2.json"))
 
 
 class Relay:

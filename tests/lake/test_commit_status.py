@@ -6,6 +6,7 @@ import re
 import pytest
 
 from support import faults
+from support.proxy import s3_error
 
 
 @pytest.fixture(params=["rest", "postgres", "glue", "hive", "filesystem"])
@@ -258,7 +259,12 @@ def test_the_intent_is_stored_before_the_request(subject):
 
 
 @only("rest")
-def test_nothing_is_sent_without_an_intent(subject):
-    subject.secrets |= subject.s3.keys_allowing("s3:GetObject", "s3:ListBucket")
+def test_nothing_is_sent_without_an_intent(subject, s3_proxy):
+    def deny_intents(request):
+        if request.method == "PUT" and "/_lakewarden/commits/" in request.path:
+            return s3_error(403, "AccessDenied")
+
+    s3_proxy.intercept = deny_intents
+    subject.spec["properties"] = subject.spec["properties"] | {"s3.endpoint": s3_proxy.url}
     outcome = subject.expire()
     assert (outcome.reason, outcome.committed, subject.faults.commits) == ("WriteFailed", "False", 0)

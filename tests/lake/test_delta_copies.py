@@ -170,7 +170,7 @@ def test_damage_to_a_replica_is_detected_and_repaired_and_a_damaged_source_is_no
     replica.put_file(truncated)
     assert replica.run("verifyTable").result == {"checkedFiles": 2, "missingFiles": 1, "wrongSizeFiles": 1}
     replica.refuses("VerificationFailed", "promoteReplica")
-    assert delta.copy(replica).result["copiedFiles"] == 2 and replica.ids() == [1, 2]
+    assert delta.copy(replica, verifyInterval="0s").result["copiedFiles"] == 2 and replica.ids() == [1, 2]
     delta.write(3).put_file(delta.latest("add")["path"])
     delta.refuses_to_copy("ReadFailed", replica)
 
@@ -187,7 +187,9 @@ def test_other_tasks_do_not_change_a_replica_until_it_is_promoted(delta, replica
     )
     status = json.loads(shown.stdout)["items"][0]["status"]
     assert (status["version"], status["replicas"][0]["version"], status["replicas"][0]["sourceVersion"]) == (1, 0, "0")
-    assert replica.succeeds("promoteReplica").result == {"version": 0, "registered": False, "checkedFiles": 1}
+    copied_at = status["replicas"][0]["sourceUpdateTime"]
+    promoted = {"version": 0, "registered": False, "checkedFiles": 1, "sourceUpdateTime": copied_at}
+    assert replica.succeeds("promoteReplica").result == promoted
     assert "promoted" in delta.refuses_to_copy("TargetDiverged", replica, onDiverged="Replace")
     assert replica.write(9).vacuum().deleted == {"orphan"} and replica.ids() == [1, 9]
 

@@ -162,7 +162,7 @@ def test_content_verification_detects_a_corrupt_file_of_the_right_size(pair, tab
     assert ids(pair.replica()) == [0, 1, 2]
 
 
-def test_verify_table_counts_the_damage_and_the_next_copy_repairs_it(pair, table):
+def test_verify_table_counts_the_damage_and_a_full_copy_repairs_it(pair, table):
     assert pair.on_replica("verifyTable").result == {"checkedFiles": 6, "missingFiles": 0, "wrongSizeFiles": 0}
     replica = pair.replica()
     new, old = map(local, data_files(replica))
@@ -179,7 +179,7 @@ def test_verify_table_counts_the_damage_and_the_next_copy_repairs_it(pair, table
         assert (outcome.reason, tuple(outcome.result.values())) == ("VerificationFailed", counts)
     assert pair.on_replica("promoteReplica").reason == "VerificationFailed"
 
-    outcome = pair.copy()
+    outcome = pair.copy(verifyInterval="0s")
     assert (outcome.reason, outcome.committed) == ("Completed", None)
     assert ids(pair.replica()) == [0, 1] and pair.on_replica("verifyTable").reason == "Completed"
 

@@ -89,7 +89,9 @@ def test_large_delta_commits_are_read_one_at_a_time(s3_delta, s3_proxy, task, co
     counts = count_concurrent_requests(s3_proxy, lambda path: path.endswith(names))
     copy = {"prefixes": [{"source": s3_delta.parent, "target": s3_delta.sibling("target").parent}]}
     assert s3_delta.run(task, copy if task == "copyTable" else {}).reason == "Completed"
-    assert (max(counts) == 1) == is_one_at_a_time
+    # A vacuum reads the log twice at the same time: for the current state, and for the history.
+    readers = 2 if task == "deleteOrphanFiles" else 1
+    assert (max(counts) <= readers) == is_one_at_a_time
 
 
 @pytest.mark.parametrize(("memory_limit", "is_one_at_a_time"), [(32 << 20, True), (512 << 20, False)])

@@ -360,6 +360,12 @@ spec:
                           - Size
                           - Content
                           type: string
+                        verifyInterval:
+                          description: |-
+                            How often a copy verifies the whole replica, and repairs it. The copies in between look only
+                            at what is new. With `0s`, every copy verifies it. The default is `24h`.
+                          nullable: true
+                          type: string
                       required:
                       - prefixes
                       type: object
@@ -483,6 +489,16 @@ spec:
                           required:
                           - keepFor
                           type: object
+                      type: object
+                    demoteTable:
+                      description: Turns a table into a replica, so that a copy can continue its history.
+                      nullable: true
+                      properties:
+                        discardCommits:
+                          description: |-
+                            If this is true, the next copy to this table may discard the commits that the table has now
+                            and that the copy's source lacks. The default is false.
+                          type: boolean
                       type: object
                     enableRowTracking:
                       description: Gives each row of a Delta table an id, without rewriting any data file.
@@ -848,7 +864,7 @@ spec:
                   type: object
                   x-kubernetes-validations:
                   - message: 'name exactly one task; for its defaults write deleteOrphanFiles: {}'
-                    rule: '[has(self.deleteOrphanFiles), has(self.expireSnapshots), has(self.resolveCommits), has(self.rewriteTablePath), has(self.copyTable), has(self.verifyTable), has(self.promoteReplica), has(self.restoreFiles), has(self.enableRowTracking), has(self.updateInventory), has(self.rewriteDataFiles), has(self.rewriteManifests), has(self.checkpointLog)].exists_one(set, set)'
+                    rule: '[has(self.deleteOrphanFiles), has(self.expireSnapshots), has(self.resolveCommits), has(self.rewriteTablePath), has(self.copyTable), has(self.verifyTable), has(self.promoteReplica), has(self.demoteTable), has(self.restoreFiles), has(self.enableRowTracking), has(self.updateInventory), has(self.rewriteDataFiles), has(self.rewriteManifests), has(self.checkpointLog)].exists_one(set, set)'
                 maxItems: 10
                 minItems: 1
                 type: array

@@ -40,6 +40,10 @@ spec:
     - jsonPath: .status.lastSuccessTime
       name: Last Success
       type: date
+    - jsonPath: .status.lagSeconds
+      name: Lag Seconds
+      priority: 1
+      type: integer
     - jsonPath: .status.health.dataFiles
       name: Files
       priority: 1
@@ -359,6 +363,11 @@ spec:
                     nullable: true
                     type: integer
                 type: object
+              lagSeconds:
+                description: The greatest `lagSeconds` among the replicas.
+                format: int64
+                nullable: true
+                type: integer
               lastRun:
                 description: The run on this Table that ended most recently.
                 nullable: true
@@ -500,6 +509,14 @@ spec:
                   - name
                   type: object
                 type: array
+              recentCommitTimesMs:
+                description: |-
+                  The times of the table's last eight commits, oldest first, in milliseconds since the Unix
+                  epoch. The lag of a replica is computed from them.
+                items:
+                  format: int64
+                  type: integer
+                type: array
               replicaOf:
                 description: The source of this table, if it is or was a replica.
                 nullable: true
@@ -508,7 +525,9 @@ spec:
                     description: Whether `promoteReplica` has turned the replica into an independent table.
                     type: boolean
                   sourceLocation:
-                    description: The location of the source table.
+                    description: |-
+                      The location of the source table. It is absent for a table that has been demoted, and has
+                      never received a copy.
                     type: string
                   sourceUpdateTime:
                     description: The time when the source committed that version.
@@ -529,7 +548,6 @@ spec:
                     type: string
                 required:
                 - promoted
-                - sourceLocation
                 type: object
               replicas:
                 description: |-
@@ -538,10 +556,23 @@ spec:
                 items:
                   description: One replica of a table.
                   properties:
+                    behindSince:
+                      description: |-
+                        The time of the oldest source commit that the replica is known to lack. It is absent while
+                        the replica is up to date.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    currentAt:
+                      description: The time when the last successful copy started. The replica has every commit before then.
+                      format: date-time
+                      nullable: true
+                      type: string
                     lagSeconds:
                       description: |-
-                        The number of seconds between `sourceUpdateTime` and the source's latest commit, as of the
-                        last survey or copy. It is 0 while the replica is up to date.
+                        The age of that commit in seconds, which is the span of the writes that a failover would
+                        lose. It is 0 while the replica is up to date. The operator refreshes it every five minutes,
+                        or after a tenth of its value if that is longer.
                       format: int64
                       nullable: true
                       type: integer
@@ -601,6 +632,11 @@ spec:
                       format: date-time
                       nullable: true
                       type: string
+                    sourceUpdateTimeMs:
+                      description: The same time in milliseconds since the Unix epoch.
+                      format: int64
+                      nullable: true
+                      type: integer
                     sourceVersion:
                       description: |-
                         The source version that the replica holds, as the name of a metadata file or the number of a

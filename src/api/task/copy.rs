@@ -1,5 +1,7 @@
 //! The options and the result of `copyTable`.
 
+use std::time::Duration;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,10 +12,14 @@ use super::shards::{self, MAX_SHARDS};
 use super::traits::{Amounts, Detail, Output, Row, Spec, Tense, drop_first, labelled};
 use crate::api::prefixes::{self, MAX_PREFIXES, PrefixPair, Prefixes};
 use crate::api::problems::Problems;
+use crate::api::replica::time_from_millis;
 use crate::api::{Failure, LocalRef, ReplicaTarget, is_default};
+use crate::common::duration;
 use crate::common::identifier::Identifier;
 use crate::common::location::Location;
 use crate::common::text::counted;
+
+const DEFAULT_VERIFY_INTERVAL: Duration = Duration::from_hours(24);
 
 /// The options of `copyTable`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -43,6 +49,10 @@ pub struct CopyTableSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "String", extend("enum" = ["Size", "Content"]))]
     pub verify: Verification,
+    /// How often a copy verifies the whole replica, and repairs it. The copies in between look only
+    /// at what is new. With `0s`, every copy verifies it. The default is `24h`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub verify_interval: Option<String>,
     /// If this is true, the task deletes the replica's files that the replica no longer references.
     /// The default is false.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -110,6 +120,18 @@ pub struct CopyTableResult {
     /// The time when the source committed the copied version.
     #[serde(skip_serializing_if = "is_default")]
     pub source_update_time: Option<Time>,
+    /// The same time in milliseconds since the Unix epoch.
+    #[serde(skip_serializing_if = "is_default")]
+    pub source_update_time_ms: Option<i64>,
+    /// The replica's previous identifier, if the copy has renamed it to follow its source.
+    #[serde(skip_serializing_if = "is_default")]
+    pub renamed_from: Option<String>,
+    /// The number of commits of a demoted table that the copy discarded.
+    #[serde(skip_serializing_if = "is_default")]
+    pub discarded_commits: i64,
+    /// The latest ten of those commits. The log names all of them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub discarded: Vec<String>,
     /// This is set if time travel by timestamp in a Delta replica can return different rows than in
     /// the source. The text gives the remedy.
     #[serde(skip_serializing_if = "is_default")]
@@ -129,6 +151,13 @@ pub struct CopyTableResult {
 }
 
 impl CopyTableResult {
+    /// Sets the source's version that is copied, and the time of its commit.
+    pub(crate) fn set_source(&mut self, version: String, updated_ms: i64) {
+        self.source_version = Some(version);
+        self.source_update_time = time_from_millis(updated_ms);
+        self.source_update_time_ms = Some(updated_ms);
+    }
+
     /// Returns whether the replica holds the version that was copied.
     pub(crate) fn is_published(&self) -> bool {
         self.metadata_location.is_some() || self.version.is_some()
@@ -143,6 +172,7 @@ pub struct CopyTableSettings {
     pub prefix_map: Result<Prefixes, Failure>,
     pub end_version: Option<String>,
     pub verify: Verification,
+    pub verify_interval: Duration,
     pub prune: bool,
     pub allow_outside_table: bool,
     pub on_diverged: OnDiverged,
@@ -188,7 +218,10 @@ impl Spec for CopyTableSpec {
             Identifier::parse,
         );
         shards::validate(self.shards, problems);
+        let interval = self.verify_interval.as_deref();
+        let interval = problems.parsed("verifyInterval", interval, duration::parse);
         CopyTableSettings {
+            verify_interval: interval.unwrap_or(DEFAULT_VERIFY_INTERVAL),
             target: self.target(),
             prefix_map: Prefixes::new(&self.prefixes),
             end_version: self.end_version.clone(),
@@ -208,11 +241,19 @@ impl Output for CopyTableResult {
 
     fn sentence(&self, tense: Tense) -> String {
         let copied = tense.verb("Copied", "copy");
-        format!(
+        let mut sentence = format!(
             "{copied} {} ({}).",
             counted(self.copied_files, "file"),
             counted(self.copied_bytes, "byte")
-        )
+        );
+        if self.discarded_commits > 0 {
+            let discarded = tense.verb("Discarded", "discard");
+            sentence += &format!(
+                " {discarded} {}.",
+                counted(self.discarded_commits, "commit")
+            );
+        }
+        sentence
     }
 
     fn row(&self, _tense: Tense) -> Row {
@@ -225,7 +266,10 @@ impl Output for CopyTableResult {
     }
 
     fn remarks(&self) -> Vec<String> {
+        let discarded = Some(self.discarded.join(", ")).filter(|list| !list.is_empty());
         labelled([
+            ("renamed from", self.renamed_from.clone()),
+            ("discards", discarded),
             ("version", self.version.map(|version| version.to_string())),
             ("replica", self.metadata_location.clone()),
             ("warning", self.time_travel_warning.clone()),
@@ -244,8 +288,12 @@ impl Output for CopyTableResult {
 
     fn drop_detail(&mut self, detail: Detail) {
         match detail {
-            Detail::KeptByReason => self.kept_by_reason.clear(),
+            Detail::KeptByReason => {
+                self.kept_by_reason.clear();
+                self.discarded.truncate(1);
+            }
             Detail::LongText => drop_first([
+                &mut self.renamed_from,
                 &mut self.report_location,
                 &mut self.metadata_location,
                 &mut self.source_version,

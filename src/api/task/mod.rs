@@ -9,6 +9,7 @@ mod branch;
 mod checkpoint;
 mod compaction;
 mod copy;
+mod demote;
 mod effects;
 mod expiry;
 mod inventory;
@@ -35,6 +36,7 @@ pub use self::compaction::{
     RewriteVerification, SkippedFiles,
 };
 pub use self::copy::{CopyTableResult, CopyTableSettings, CopyTableSpec, OnDiverged, Verification};
+pub use self::demote::{DemoteTableResult, DemoteTableSpec};
 pub use self::effects::{Commits, Deletes, Effects};
 pub use self::expiry::{ExpireSnapshotsResult, ExpireSnapshotsSettings, ExpireSnapshotsSpec};
 pub use self::inventory::{InventoryLevel, UpdateInventoryResult, UpdateInventorySpec};
@@ -95,6 +97,9 @@ pub struct Task {
     /// Turns a replica into an independent table.
     #[serde(skip_serializing_if = "is_default")]
     pub promote_replica: Option<PromoteReplicaSpec>,
+    /// Turns a table into a replica, so that a copy can continue its history.
+    #[serde(skip_serializing_if = "is_default")]
+    pub demote_table: Option<DemoteTableSpec>,
     /// Restores files from the trash. It never overwrites a file.
     #[serde(skip_serializing_if = "is_default")]
     pub restore_files: Option<RestoreFilesSpec>,
@@ -141,6 +146,9 @@ pub struct TaskResult {
     /// The result of `promoteReplica`.
     #[serde(skip_serializing_if = "is_default")]
     pub promote_replica: Option<PromoteReplicaResult>,
+    /// The result of `demoteTable`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub demote_table: Option<DemoteTableResult>,
     /// The result of `restoreFiles`.
     #[serde(skip_serializing_if = "is_default")]
     pub restore_files: Option<RestoreFilesResult>,
@@ -171,6 +179,7 @@ pub enum TaskSpec<'a> {
     CopyTable(&'a CopyTableSpec),
     VerifyTable(&'a VerifyTableSpec),
     PromoteReplica(&'a PromoteReplicaSpec),
+    DemoteTable(&'a DemoteTableSpec),
     RestoreFiles(&'a RestoreFilesSpec),
     EnableRowTracking(&'a EnableRowTrackingSpec),
     UpdateInventory(&'a UpdateInventorySpec),
@@ -188,6 +197,7 @@ pub enum TaskOutput {
     CopyTable(CopyTableResult),
     VerifyTable(VerifyTableResult),
     PromoteReplica(PromoteReplicaResult),
+    DemoteTable(DemoteTableResult),
     RestoreFiles(RestoreFilesResult),
     EnableRowTracking(EnableRowTrackingResult),
     UpdateInventory(UpdateInventoryResult),
@@ -207,6 +217,7 @@ impl Task {
             copy_table,
             verify_table,
             promote_replica,
+            demote_table,
             restore_files,
             enable_row_tracking,
             update_inventory,
@@ -244,6 +255,10 @@ impl Task {
             (
                 PromoteReplicaSpec::NAME,
                 promote_replica.as_ref().map(TaskSpec::PromoteReplica),
+            ),
+            (
+                DemoteTableSpec::NAME,
+                demote_table.as_ref().map(TaskSpec::DemoteTable),
             ),
             (
                 RestoreFilesSpec::NAME,
@@ -328,6 +343,7 @@ impl TaskSpec<'_> {
             Self::CopyTable(spec) => spec.effects(),
             Self::VerifyTable(spec) => spec.effects(),
             Self::PromoteReplica(spec) => spec.effects(),
+            Self::DemoteTable(spec) => spec.effects(),
             Self::RestoreFiles(spec) => spec.effects(),
             Self::EnableRowTracking(spec) => spec.effects(),
             Self::UpdateInventory(spec) => spec.effects(),
@@ -363,6 +379,7 @@ impl TaskSpec<'_> {
             Self::CopyTable(spec) => of(spec),
             Self::VerifyTable(spec) => of(spec),
             Self::PromoteReplica(spec) => of(spec),
+            Self::DemoteTable(spec) => of(spec),
             Self::RestoreFiles(spec) => of(spec),
             Self::EnableRowTracking(spec) => of(spec),
             Self::UpdateInventory(spec) => of(spec),
@@ -384,6 +401,7 @@ impl TaskOutput {
             Self::CopyTable(_) => CopyTableSpec::NAME,
             Self::VerifyTable(_) => VerifyTableSpec::NAME,
             Self::PromoteReplica(_) => PromoteReplicaSpec::NAME,
+            Self::DemoteTable(_) => DemoteTableSpec::NAME,
             Self::RestoreFiles(_) => RestoreFilesSpec::NAME,
             Self::EnableRowTracking(_) => EnableRowTrackingSpec::NAME,
             Self::UpdateInventory(_) => UpdateInventorySpec::NAME,
@@ -402,6 +420,7 @@ impl TaskOutput {
             Self::CopyTable(result) => result,
             Self::VerifyTable(result) => result,
             Self::PromoteReplica(result) => result,
+            Self::DemoteTable(result) => result,
             Self::RestoreFiles(result) => result,
             Self::EnableRowTracking(result) => result,
             Self::UpdateInventory(result) => result,
@@ -420,6 +439,7 @@ impl TaskOutput {
             Self::CopyTable(result) => result,
             Self::VerifyTable(result) => result,
             Self::PromoteReplica(result) => result,
+            Self::DemoteTable(result) => result,
             Self::RestoreFiles(result) => result,
             Self::EnableRowTracking(result) => result,
             Self::UpdateInventory(result) => result,
@@ -441,6 +461,7 @@ impl From<TaskOutput> for TaskResult {
             TaskOutput::CopyTable(result) => wire.copy_table = Some(result),
             TaskOutput::VerifyTable(result) => wire.verify_table = Some(result),
             TaskOutput::PromoteReplica(result) => wire.promote_replica = Some(result),
+            TaskOutput::DemoteTable(result) => wire.demote_table = Some(result),
             TaskOutput::RestoreFiles(result) => wire.restore_files = Some(result),
             TaskOutput::EnableRowTracking(result) => wire.enable_row_tracking = Some(result),
             TaskOutput::UpdateInventory(result) => wire.update_inventory = Some(result),
@@ -464,6 +485,7 @@ impl TaskResult {
             copy_table,
             verify_table,
             promote_replica,
+            demote_table,
             restore_files,
             enable_row_tracking,
             update_inventory,
@@ -479,6 +501,7 @@ impl TaskResult {
             copy_table.map(TaskOutput::CopyTable),
             verify_table.map(TaskOutput::VerifyTable),
             promote_replica.map(TaskOutput::PromoteReplica),
+            demote_table.map(TaskOutput::DemoteTable),
             restore_files.map(TaskOutput::RestoreFiles),
             enable_row_tracking.map(TaskOutput::EnableRowTracking),
             update_inventory.map(TaskOutput::UpdateInventory),

@@ -1,5 +1,6 @@
 //! The options and the result of `promoteReplica`.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +33,9 @@ pub struct PromoteReplicaResult {
     /// The current version of a Delta table.
     #[serde(skip_serializing_if = "is_default")]
     pub version: Option<i64>,
+    /// The time of the last source commit that the replica held when it was promoted.
+    #[serde(skip_serializing_if = "is_default")]
+    pub source_update_time: Option<Time>,
     /// Whether the catalog had no entry for the table, so that the task had to register it.
     pub registered: bool,
     /// The number of files that were verified.
@@ -87,6 +91,12 @@ impl Output for PromoteReplicaResult {
         labelled([
             ("version", self.version.map(|version| version.to_string())),
             ("metadata", self.metadata_location.clone()),
+            (
+                "holds the source as of",
+                self.source_update_time
+                    .as_ref()
+                    .map(|time| time.0.to_string()),
+            ),
         ])
     }
 

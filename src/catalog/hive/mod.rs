@@ -376,6 +376,43 @@ impl Catalog for HiveCatalog {
         entry.load(table, stores).await
     }
 
+    async fn rename(
+        &self,
+        from: &Identifier,
+        to: &Identifier,
+        file: &str,
+        _stores: &Stores,
+    ) -> Result<(), Error> {
+        let old = QualifiedName::of(from)?;
+        let new = QualifiedName::of(to)?;
+        let current = self.get_table(from).await?;
+        if !entry_of(&current).points_at(file) {
+            return CatalogResponse::StaleBase.into_rename_result();
+        }
+        // The metastore moves the directory of a managed table that it renames.
+        if current.field(ids::table::TABLE_TYPE).text().as_deref() != Some("EXTERNAL_TABLE") {
+            let message =
+                format!("{from} is not an external table, so a rename would move its files.");
+            return Err(Error::new(ErrorKind::UnsupportedTable, message)
+                .with_hint("Set its property EXTERNAL to TRUE."));
+        }
+        self.create_database_if_missing(new.database).await;
+        let renamed = current
+            .with_field(ids::table::DATABASE, new.database.into())
+            .with_field(ids::table::NAME, new.table.into());
+        let arguments = Value::structure([
+            (alter_table::DATABASE, old.database.into()),
+            (alter_table::TABLE, old.table.into()),
+            (alter_table::NEW_TABLE, renamed),
+            (alter_table::ENVIRONMENT_CONTEXT, alter_context(None)),
+        ]);
+        let result = self
+            .client
+            .call_once(ALTER_TABLE, &from.to_string(), arguments)
+            .await;
+        response_to_alter(result).into_rename_result()
+    }
+
     async fn find_delta(&self, table: &Identifier) -> Result<Location, Error> {
         entry_of(&self.get_table(table).await?).delta_directory(table)
     }

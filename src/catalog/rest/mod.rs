@@ -251,6 +251,29 @@ impl Catalog for RestCatalog {
         listing::list_namespace(&self.session, namespace).await
     }
 
+    async fn rename(
+        &self,
+        from: &Identifier,
+        to: &Identifier,
+        _file: &str,
+        _stores: &Stores,
+    ) -> Result<(), Error> {
+        self.create_namespace_if_missing(&to.namespace).await?;
+        let session = &self.session;
+        let url = session.rename_url().await?;
+        let describe =
+            |table: &Identifier| json!({"namespace": table.namespace, "name": table.name});
+        let body = json!({"source": describe(from), "destination": describe(to)});
+        let request = || session.client.post(&url).json(&body);
+        let reply = session
+            .send_authorized(request, Resend::IfThrottled(&AtomicBool::new(false)))
+            .await?;
+        if reply.status.is_success() {
+            return Ok(());
+        }
+        CatalogResponse::Inconclusive(reply.describe().into()).into_rename_result()
+    }
+
     fn commit_api(&self) -> Option<CommitApi<'_>> {
         Some(CommitApi::Update(self))
     }

@@ -275,6 +275,10 @@ impl Session {
         Ok(format!("{}/namespaces", self.config().await?.base_url))
     }
 
+    pub async fn rename_url(&self) -> Result<String, Error> {
+        Ok(format!("{}/tables/rename", self.config().await?.base_url))
+    }
+
     pub async fn namespace_url(&self, namespace: &[String]) -> Result<String, Error> {
         let namespaces_url = self.namespaces_url().await?;
         let namespace = self.encode_namespace(namespace).await?;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{ArgGroup, Args, Parser, Subcommand};
 
 use crate::cli::arguments::Format;
 use crate::common::duration;
@@ -33,6 +33,10 @@ pub enum Command {
     Status(StatusArguments),
     /// Run a policy now, or run tasks on one Table
     Run(RunArguments),
+    /// List every replica with its lag, and the Tables that have none, starting with the worst
+    Replicas(ReplicasArguments),
+    /// Promote the selected replicas, after showing what each of them holds
+    Failover(FailoverArguments),
     /// Print the log of a run, or of a Table's latest run
     Logs(LogsArguments),
     /// Pause all deletion, or with -n that of one team, including in running Jobs
@@ -100,6 +104,45 @@ pub struct RunArguments {
     pub wait: bool,
     /// Stop waiting after this long, such as 30m; the runs are not cancelled
     #[arg(long, value_name = "DURATION", requires = "wait", value_parser = duration::parse)]
+    pub timeout: Option<Duration>,
+    /// The output format
+    #[arg(short, long, default_value = "table")]
+    pub output: Format,
+}
+
+#[derive(Args)]
+pub struct ReplicasArguments {
+    /// Show every namespace
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
+    /// Show only the Tables with these labels, such as tier=gold
+    #[arg(short = 'l', long)]
+    pub selector: Option<String>,
+    /// The output format
+    #[arg(short, long, default_value = "table")]
+    pub output: Format,
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("selection").required(true).multiple(true))]
+pub struct FailoverArguments {
+    /// The Tables of the replicas to promote
+    #[arg(value_name = "table/NAME", value_parser = parse_target, group = "selection")]
+    pub tables: Vec<Target>,
+    /// Promote the replicas in this Catalog; may be repeated
+    #[arg(long = "catalog", value_name = "NAME", value_parser = parse_name, group = "selection")]
+    pub catalogs: Vec<String>,
+    /// Promote the replicas whose Tables have these labels
+    #[arg(short = 'l', long, group = "selection")]
+    pub selector: Option<String>,
+    /// Only verify the replicas
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Do not ask for confirmation
+    #[arg(short, long)]
+    pub yes: bool,
+    /// Stop waiting after this long, such as 30m; the runs are not cancelled
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     pub timeout: Option<Duration>,
     /// The output format
     #[arg(short, long, default_value = "table")]
@@ -218,6 +261,25 @@ mod tests {
                 .into_iter()
                 .chain(flag.split(' '));
             assert!(Arguments::try_parse_from(words).is_err(), "{flag}");
+        }
+    }
+}
+
+/// The flags that say how runs are created and awaited.
+pub struct RunOptions {
+    pub dry_run: bool,
+    pub wait: bool,
+    pub timeout: Option<Duration>,
+    pub output: Format,
+}
+
+impl From<&RunArguments> for RunOptions {
+    fn from(arguments: &RunArguments) -> Self {
+        Self {
+            dry_run: arguments.dry_run,
+            wait: arguments.wait,
+            timeout: arguments.timeout,
+            output: arguments.output,
         }
     }
 }

@@ -4,10 +4,12 @@
 
 mod arguments;
 mod cluster;
+mod failover;
 mod fleet;
 mod logs;
 mod operators;
 mod pause;
+mod replicas;
 mod run;
 mod status;
 mod wait;
@@ -40,6 +42,8 @@ pub async fn dispatch(arguments: Arguments) -> Result<(), CommandError> {
     match &arguments.command {
         Command::Status(arguments) => status::status(&cluster, arguments).await,
         Command::Run(arguments) => run::run(&cluster, arguments).await,
+        Command::Replicas(arguments) => replicas::replicas(&cluster, arguments).await,
+        Command::Failover(arguments) => failover::failover(&cluster, arguments).await,
         Command::Logs(arguments) => logs::logs(&cluster, arguments).await,
         Command::Pause(arguments) => pause::pause(&cluster, arguments).await,
         Command::Resume(arguments) => pause::resume(&cluster, arguments).await,

@@ -13,7 +13,7 @@ use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::arguments::{RunArguments, Target};
+use super::arguments::{RunArguments, RunOptions, Target};
 use super::cluster::Cluster;
 use super::wait::RunWatcher;
 use super::{pluralise, print_note};
@@ -114,7 +114,7 @@ pub async fn run(cluster: &Cluster, arguments: &RunArguments) -> Result<(), Comm
             ));
         }
     };
-    create_runs(cluster, drafts, arguments).await
+    create_runs(cluster, drafts, &arguments.into()).await
 }
 
 /// Deserialises a value, and fails if it has an unknown field.
@@ -340,7 +340,7 @@ async fn request_policy_run(
     match watch {
         Some(watch) => {
             watch
-                .wait_for_policy(name, tables, skips_tables, arguments)
+                .wait_for_policy(name, tables, skips_tables, &arguments.into())
                 .await
         }
         None => print(&output::list(&[policy], arguments.output, |policies| {
@@ -353,10 +353,10 @@ async fn request_policy_run(
 ///
 /// The runs have no owner reference. If a policy owned them, it would mistake a dry run for its own
 /// last run on that Table.
-async fn create_runs(
+pub async fn create_runs(
     cluster: &Cluster,
     drafts: Vec<MaintenanceRun>,
-    arguments: &RunArguments,
+    arguments: &RunOptions,
 ) -> Result<(), CommandError> {
     let id = format!("{:08x}", uuid::Uuid::new_v4().as_fields().0);
     let labels = format!("{REQUEST_LABEL}={id}");

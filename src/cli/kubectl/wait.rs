@@ -12,7 +12,7 @@ use kube::ResourceExt;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
 
-use super::arguments::RunArguments;
+use super::arguments::RunOptions;
 use super::cluster::{Cluster, FORBIDDEN, UNAUTHORIZED};
 use super::{join_first_names, pluralise, print_note};
 use crate::api::condition::{self, READY};
@@ -90,7 +90,7 @@ impl<'a> RunWatcher<'a> {
     pub async fn wait_for_runs(
         mut self,
         runs: Vec<MaintenanceRun>,
-        arguments: &RunArguments,
+        arguments: &RunOptions,
     ) -> Result<(), CommandError> {
         self.runs = runs
             .into_iter()
@@ -106,7 +106,7 @@ impl<'a> RunWatcher<'a> {
         policy: &str,
         tables: BTreeSet<String>,
         skips_tables: bool,
-        arguments: &RunArguments,
+        arguments: &RunOptions,
     ) -> Result<(), CommandError> {
         self.pending_tables = tables;
         self.skips_tables = skips_tables;
@@ -117,7 +117,7 @@ impl<'a> RunWatcher<'a> {
     async fn wait_and_print(
         mut self,
         policy: Option<&str>,
-        arguments: &RunArguments,
+        arguments: &RunOptions,
     ) -> Result<(), CommandError> {
         let outcome = tokio::time::timeout(
             arguments.timeout.unwrap_or(Duration::MAX),

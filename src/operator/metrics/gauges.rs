@@ -120,7 +120,7 @@ fn register_table_gauges(registry: &mut Registry, cache: &Cache) {
         let labels = namespace_label(table.as_ref());
         unknown_commits.add(&labels, table.open_commits().count() as i64);
         for replica in table.status.iter().flat_map(|status| &status.replicas) {
-            if let Some(seconds) = replica.lag_seconds {
+            if let Some(seconds) = replica.lag_at(&condition::now()) {
                 lag.raise_to(&labels, seconds);
             }
         }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
+use kube::runtime::reflector::ObjectRef;
 
 use super::{Action, Step, shards};
 use crate::api::commit::CommitUpdate;
@@ -225,10 +226,27 @@ pub fn decide_on_ending(
     if run.spec.dry_run {
         all_news.retain(|update| !update.state.is_settled());
     }
+    let survey = survey_after_change_of_role(run, records.table.as_deref(), now);
     Decision::requeue_after(STARTING_POLL)
         .preceded_by(record_news(run, &all_news, records, now))
         .with_status(status)
-        .followed_by([Action::CountFinishedRun])
+        .followed_by(survey.into_iter().chain([Action::CountFinishedRun]))
+}
+
+/// Asks for a survey after a promotion or a demotion, because only a survey updates `replicaOf`.
+fn survey_after_change_of_role(
+    run: &MaintenanceRun,
+    table: Option<&Table>,
+    now: &Time,
+) -> Option<Action> {
+    let mut tasks = run.spec.tasks.iter();
+    let changes_role =
+        tasks.any(|task| task.promote_replica.is_some() || task.demote_table.is_some());
+    let table = table.filter(|_| changes_role && !run.spec.dry_run)?;
+    Some(Action::RequestSurvey {
+        catalog: ObjectRef::new(&table.spec.catalog_ref.name).within(&table.namespace()?),
+        not_before: now.clone(),
+    })
 }
 
 /// Shards only write files, so the Job of the shards cannot have committed.

@@ -8,6 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{Resource, ResourceExt};
 
 use super::Action;
+use super::replicas;
 use crate::api::{
     LocalRef, MaintenanceRun, MaintenanceRunSpec, Table, Task, UnsettledCommit, names,
 };
@@ -32,7 +33,8 @@ pub fn decide(
 
 fn start_when_due(table: &Table, latest: Option<&MaintenanceRun>, now: &Time) -> Decision<Table> {
     let Some(commit) = table.open_commits().max_by_key(|commit| &commit.since) else {
-        return Decision::await_change();
+        let refresh = table.status.as_ref().and_then(replicas::time_to_refresh);
+        return refresh.map_or(Decision::await_change(), Decision::requeue_after);
     };
     if let Some(latest) = latest {
         let Some(finished) = latest.record() else {

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-pub use self::plan::{RelocationPlan, read_manifest, read_manifest_lists};
+pub use self::plan::{RelocationPlan, missing_snapshots, read_manifest, read_manifest_lists};
 use crate::api::prefixes::Prefixes;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};

@@ -2,7 +2,7 @@
 //!
 //! The plan does not depend on which snapshot added a file.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -18,7 +18,7 @@ use crate::iceberg::reader::{CONCURRENT_READS, Reader, SnapshotManifests, requir
 use crate::iceberg::rewrite::deletes::DeleteFormat;
 use crate::iceberg::rewrite::manifest::{LiveFile, live_files, live_files_and_rewritten};
 use crate::iceberg::table::IcebergTable;
-use crate::iceberg::totals::FileCountCheck;
+use crate::iceberg::totals::{FileCountCheck, with_neighbours};
 use crate::removal::FileCount;
 use crate::storage::spool::Spool;
 
@@ -70,22 +70,22 @@ enum ExaminedManifest {
     },
 }
 
-/// Returns the distinct manifests, by path, of the snapshots that `is_wanted` accepts.
+/// Returns the distinct manifests, by path, of the snapshots with these ids. Fails if one of their
+/// manifest lists is truncated.
 ///
-/// `is_wanted` receives the path and the size of a snapshot's manifest list. The lists of all other
-/// snapshots are read too, because a truncated list is detected by comparing it with the others.
+/// `visit` receives the path and the size of each of those lists.
 pub async fn read_manifest_lists(
     table: &IcebergTable,
+    ids: &HashSet<i64>,
     reader: &Reader<'_>,
-    mut is_wanted: impl FnMut(Option<&str>, i64) -> Result<bool, Error> + Send,
+    mut visit: impl FnMut(&str, i64) -> Result<(), Error> + Send,
 ) -> Result<BTreeMap<String, ManifestFile>, Error> {
     let mut manifests = BTreeMap::new();
+    let mut wanted_lists = HashSet::new();
     let mut shortfalls = FileCountCheck::default();
+    let snapshots = with_neighbours(&table.metadata, ids);
     let mut manifest_lists = reader
-        .read_manifest_lists(
-            table.metadata.snapshots.iter().collect(),
-            &table.metadata_location,
-        )
+        .read_manifest_lists(snapshots, &table.metadata_location)
         .boxed();
     while let Some(SnapshotManifests {
         snapshot,
@@ -93,16 +93,46 @@ pub async fn read_manifest_lists(
         outcome: found,
     }) = manifest_lists.try_next().await?
     {
+        let is_wanted = ids.contains(&snapshot.snapshot_id);
+        // Without a neighbour's list, the check for truncation is only stricter.
+        if !is_wanted && found.is_none() {
+            continue;
+        }
         let (entries, size) = require_decoded(found, &file)?;
         shortfalls.record(snapshot, &entries);
-        if is_wanted(snapshot.manifest_list.as_deref(), size)? {
-            for manifest in entries {
-                manifests.insert(manifest.path.clone(), manifest);
-            }
+        if !is_wanted {
+            continue;
+        }
+        // A snapshot of format version 1 may name its manifests without a manifest list.
+        if let Some(list) = snapshot.manifest_list.as_deref() {
+            wanted_lists.insert(list);
+            visit(list, size)?;
+        }
+        for manifest in entries {
+            manifests.insert(manifest.path.clone(), manifest);
         }
     }
-    shortfalls.check(&table.metadata, &table.metadata_location)?;
+    let is_checked = |list: &str| wanted_lists.contains(list);
+    shortfalls.check_some(&table.metadata, &table.metadata_location, is_checked)?;
     Ok(manifests)
+}
+
+/// Returns the ids of the snapshots whose manifest lists the destination lacks.
+pub fn missing_snapshots(
+    table: &IcebergTable,
+    prefixes: &Prefixes,
+    destination: &impl Destination,
+) -> Result<HashSet<i64>, Error> {
+    let mut ids = HashSet::new();
+    for snapshot in &table.metadata.snapshots {
+        let list = snapshot.manifest_list.as_deref();
+        let list = list.map(|list| RelocatedFile::new(prefixes, list, &table.metadata_location));
+        let has_list = list.map(|list| destination.has_file(&list?)).transpose()?;
+        if has_list != Some(true) {
+            ids.insert(snapshot.snapshot_id);
+        }
+    }
+    Ok(ids)
 }
 
 impl RelocationPlan {
@@ -112,6 +142,19 @@ impl RelocationPlan {
     /// refused before any file is copied.
     pub async fn build(
         end: &IcebergTable,
+        prefixes: &Prefixes,
+        reader: &Reader<'_>,
+        destination: &impl Destination,
+        progress: &Progress,
+    ) -> Result<Self, Error> {
+        let ids = missing_snapshots(end, prefixes, destination)?;
+        Self::for_snapshots(end, &ids, prefixes, reader, destination, progress).await
+    }
+
+    /// Does what [`Self::build`] does, for some of the [`missing_snapshots`].
+    pub async fn for_snapshots(
+        end: &IcebergTable,
+        ids: &HashSet<i64>,
         prefixes: &Prefixes,
         reader: &Reader<'_>,
         destination: &impl Destination,
@@ -129,13 +172,9 @@ impl RelocationPlan {
             plan.add_verbatim_file(file, statistics.file_size_in_bytes, destination)?;
         }
 
-        let manifests = read_manifest_lists(end, reader, |list, size| {
-            // A snapshot of format version 1 may name its manifests without a manifest list.
-            let Some(list) = list else { return Ok(true) };
+        let manifests = read_manifest_lists(end, ids, reader, |list, size| {
             let file = RelocatedFile::new(prefixes, list, metadata_file)?;
-            let is_new =
-                !destination.has_file(&file)? && plan.register(&file)? == Occurrence::First;
-            if is_new {
+            if plan.register(&file)? == Occurrence::First {
                 plan.rewritten_tally.add(size);
                 plan.manifest_lists.push(Rewritten {
                     file,
@@ -143,7 +182,7 @@ impl RelocationPlan {
                     details: (),
                 });
             }
-            Ok(is_new)
+            Ok(())
         })
         .await?;
 

@@ -50,6 +50,9 @@ pub struct TableState {
 pub struct DeltaHistory {
     /// The actions of each commit to the source, indexed by version.
     commits: Vec<Vec<Value>>,
+    /// The actions of the commit files that late requests have created in the source's log after
+    /// log cleanup had freed their names, by version.
+    recreated_commits: BTreeMap<usize, Vec<Vec<Value>>>,
     /// The state of the source after each commit, indexed by version.
     states: Vec<TableState>,
     /// The true time of each commit to the source, indexed by version.

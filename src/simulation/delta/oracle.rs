@@ -56,11 +56,15 @@ impl DeltaHistory {
     fn record_replica_log_file(&mut self, log_file: LogFile, content: &[u8]) -> CheckResult {
         let version = log_file.version;
         self.replica_version = self.replica_version.max(Some(version));
-        let expected = Value::from(self.commits[version].clone())
-            .to_string()
-            .replace(Side::Source.bucket(), Side::Replica.bucket());
-        let expected: Vec<Value> = serde_json::from_str(&expected).unwrap();
-        if log_file.kind == LogFileKind::Commit && parse_actions(content) != expected {
+        let is_copy_of = |actions: &Vec<Value>| {
+            let expected = Value::from(actions.clone())
+                .to_string()
+                .replace(Side::Source.bucket(), Side::Replica.bucket());
+            parse_actions(content) == serde_json::from_str::<Vec<Value>>(&expected).unwrap()
+        };
+        let recreated = self.recreated_commits.get(&version).into_iter().flatten();
+        let mut originals = recreated.chain([&self.commits[version]]);
+        if log_file.kind == LogFileKind::Commit && !originals.any(is_copy_of) {
             return Err(format!(
                 "The replica's commit of the version {version} differs from the source's."
             ));
@@ -130,7 +134,13 @@ impl World {
         let result = match side {
             // This is a checkpoint, or it rewrites an old version. For example, a late request can
             // recreate a version that log cleanup has deleted. None of these is a commit.
-            Side::Source if !is_new_version => return,
+            Side::Source if !is_new_version => {
+                if log_file.kind == LogFileKind::Commit {
+                    let recreated = history.recreated_commits.entry(log_file.version);
+                    recreated.or_default().push(parse_actions(&content));
+                }
+                return;
+            }
             Side::Source => {
                 history.record_source_commit(log_file.version, &content, may_replace_files, now_ms)
             }

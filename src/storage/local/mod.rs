@@ -12,8 +12,10 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use async_trait::async_trait;
+use chrono::{DateTime, Utc};
 use futures::stream::{self, BoxStream, StreamExt};
 use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
@@ -264,6 +266,40 @@ impl Store for LocalStore {
         run_blocking_io(move || paths.into_iter().map(size).collect())
             .await
             .unwrap_or_else(|_| vec![None; files.len()])
+    }
+
+    /// An unfinished upload is a file whose name ends in `#` and a number.
+    async fn abort_uploads(
+        self: Arc<Self>,
+        directory: &Location,
+        cutoff: SystemTime,
+    ) -> Result<(), StoreError> {
+        let is_upload = |entry: &Entry| {
+            let number = entry
+                .key
+                .rsplit_once('#')
+                .map(|(_, number)| number.parse::<u32>());
+            entry.kind == EntryKind::File && matches!(number, Some(Ok(_)))
+        };
+        let cutoff_micros = DateTime::<Utc>::from(cutoff).timestamp_micros();
+        let mut pages = self
+            .clone()
+            .list(directory, ListDepth::Tree(Arc::new(|_| true)));
+        while let Some(mut page) = pages.next().await.transpose()? {
+            page.retain(is_upload);
+            let mut uploads = self.fill_stats(directory, page).await?;
+            uploads.retain(|entry| {
+                entry
+                    .stat
+                    .is_some_and(|stat| stat.modified_micros < cutoff_micros)
+            });
+            let keys = uploads.into_iter().map(|entry| entry.key).collect();
+            self.delete(directory, keys)
+                .await
+                .into_iter()
+                .collect::<Result<(), _>>()?;
+        }
+        Ok(())
     }
 
     fn has_symbolic_links(&self) -> bool {

@@ -6,6 +6,7 @@ use std::ops::Range;
 use ::http::Method;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::multipart::MultipartStore;
+use scopeguard::ScopeGuard;
 
 use super::config::ENCRYPTION_HEADER;
 use super::wire::CopyResult;
@@ -13,6 +14,7 @@ use super::{S3Store, wire};
 use crate::common::location::Location;
 use crate::storage::api_client::{ApiRequest, NOT_FOUND, encode_path, malformed_response};
 use crate::storage::parts::parts;
+use crate::storage::uploads::abort_in_background;
 use crate::storage::{Fingerprint, StoreError, http, object_path};
 
 /// This is far below CopyObject's limit, so that each request ends well within the read timeout.
@@ -94,13 +96,14 @@ impl S3Store {
         let objects = &self.bucket.objects;
         let path = object_path(target)?;
         let upload_id = objects.create_multipart(&path).await?;
-        let result = self
-            .copy_parts_and_complete(source, target, size, &upload_id, if_exists)
-            .await;
-        if result.is_err() {
-            _ = objects.abort_multipart(&path, &upload_id).await;
-        }
-        result
+        let unfinished =
+            scopeguard::guard((objects.clone(), upload_id.clone()), |(objects, id)| {
+                abort_in_background(async move { objects.abort_multipart(&path, &id).await });
+            });
+        self.copy_parts_and_complete(source, target, size, &upload_id, if_exists)
+            .await?;
+        ScopeGuard::into_inner(unfinished);
+        Ok(())
     }
 
     async fn copy_parts_and_complete(

@@ -2,9 +2,11 @@
 
 mod config;
 mod copy;
+mod uploads;
 mod wire;
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -126,6 +128,15 @@ impl Store for S3Store {
             parse_page: wire::parse_listing_page,
         };
         listing::list(api, key_prefix(directory), &depth)
+    }
+
+    async fn abort_uploads(
+        self: Arc<Self>,
+        directory: &Location,
+        cutoff: SystemTime,
+    ) -> Result<(), StoreError> {
+        self.abort_uploads_before(&key_prefix(directory), cutoff.into())
+            .await
     }
 
     fn server(&self) -> Option<&str> {

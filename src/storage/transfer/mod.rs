@@ -12,6 +12,7 @@ use object_store::{GetOptions, GetResult, GetResultPayload, WriteMultipart};
 pub use self::exact::can_copy;
 use super::memory::MemoryBudget;
 use super::parts::{MIB, PART_BYTES, parts};
+use super::uploads::AbortOnDrop;
 use super::{Store, StoreError, Stores, WriteMode, object_path};
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
@@ -176,7 +177,7 @@ impl<'a> Transfer<'a> {
             .start_upload(target)
             .await
             .map_err(target_error)?;
-        let mut upload = WriteMultipart::new_with_chunk_size(upload, part_bytes);
+        let mut upload = WriteMultipart::new_with_chunk_size(AbortOnDrop::wrap(upload), part_bytes);
         let upload_parts = async {
             for range in parts(size, PART_BYTES) {
                 let content = read_range(source_store, source, range, size).await?;

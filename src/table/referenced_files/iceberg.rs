@@ -9,6 +9,7 @@ use crate::common::Error;
 use crate::common::location::Location;
 use crate::common::progress::Progress;
 use crate::iceberg::manifest::ManifestFile;
+use crate::iceberg::metadata::Snapshot;
 use crate::iceberg::reader::{CONCURRENT_READS, ReadOutcome, Reader};
 use crate::iceberg::table::IcebergTable;
 use crate::iceberg::totals::FileCountCheck;
@@ -48,6 +49,21 @@ impl ReferencedFiles {
         stores: &Stores,
         progress: &Progress,
     ) -> Result<Self, Error> {
+        let snapshots = table.metadata.snapshots.iter().collect();
+        Self::of_snapshots(table, snapshots, &|_| false, stores, progress).await
+    }
+
+    /// Collects the statistics files, and the files of some snapshots.
+    ///
+    /// A manifest or a statistics file that `is_trusted` accepts is added with its recorded size.
+    /// It is neither read nor looked up, so the files in such a manifest are left out.
+    pub async fn of_snapshots(
+        table: &IcebergTable,
+        snapshots: Vec<&Snapshot>,
+        is_trusted: &(dyn Fn(&Location) -> bool + Sync),
+        stores: &Stores,
+        progress: &Progress,
+    ) -> Result<Self, Error> {
         let metadata = &table.metadata;
         let metadata_file = &table.metadata_location;
         let reader = Reader::new(stores);
@@ -57,30 +73,55 @@ impl ReferencedFiles {
             .iter()
             .chain(&metadata.partition_statistics)
         {
-            let size = file.file_size_in_bytes;
-            referenced.add_path(&file.statistics_path, size, false, metadata_file)?;
+            let path = &file.statistics_path;
+            let location = parse_absolute(path, metadata_file)?.to_location();
+            referenced.add(
+                &location,
+                path,
+                file.file_size_in_bytes,
+                is_trusted(&location),
+            )?;
         }
-        let manifests = referenced.add_manifest_lists(table, &reader).await?;
-        progress.total_manifests.add(manifests.len());
+        let mut unread = BTreeMap::new();
+        for (path, listed) in referenced
+            .add_manifest_lists(table, snapshots, &reader)
+            .await?
+        {
+            let location = parse_absolute(&path, metadata_file)?.to_location();
+            if is_trusted(&location) {
+                referenced.add(&location, &path, listed.0.length, true)?;
+            } else {
+                unread.insert(path, listed);
+            }
+        }
+        progress.total_manifests.add(unread.len());
         referenced
-            .add_manifests(manifests, metadata_file, &reader, progress)
+            .add_manifests(unread, metadata_file, &reader, progress)
             .await?;
         Ok(referenced)
+    }
+
+    /// Adds the manifest list of each snapshot, without reading it.
+    pub fn add_unread_manifest_lists(&mut self, table: &IcebergTable) {
+        let lists = table.metadata.snapshots.iter();
+        let lists = lists.filter_map(|snapshot| snapshot.manifest_list.as_deref());
+        for file in lists.flat_map(Location::parse) {
+            self.add_optional(&file);
+        }
     }
 
     /// Reads and adds the manifest lists, and returns their manifests by path.
     async fn add_manifest_lists(
         &mut self,
         table: &IcebergTable,
+        snapshots: Vec<&Snapshot>,
         reader: &Reader<'_>,
     ) -> Result<BTreeMap<String, ListedManifest>, Error> {
         let metadata = &table.metadata;
         let metadata_file = &table.metadata_location;
-        let mut shortfalls = FileCountCheck::default();
         let mut manifests: BTreeMap<String, ListedManifest> = BTreeMap::new();
-        let mut lists = reader
-            .read_manifest_lists(metadata.snapshots.iter().collect(), metadata_file)
-            .boxed();
+        let mut shortfalls = FileCountCheck::default();
+        let mut lists = reader.read_manifest_lists(snapshots, metadata_file).boxed();
         while let Some(list) = lists.try_next().await? {
             let content = self
                 .findings

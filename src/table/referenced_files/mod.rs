@@ -126,7 +126,12 @@ impl ReferencedFiles {
         root: &Location,
         progress: &Progress,
     ) -> Result<(), Error> {
-        let holdings = &FileSizes::prepare(stores, root, self.index.len(), progress).await?;
+        let holdings = FileSizes::prepare(stores, root, self.index.len(), progress).await?;
+        self.check_sizes_in(&holdings).await
+    }
+
+    /// Does what [`Self::check_sizes`] does, with lookups that the caller has prepared.
+    pub async fn check_sizes_in(&mut self, holdings: &FileSizes<'_>) -> Result<(), Error> {
         let files = self.files.get_mut().unwrap_or_else(PoisonError::into_inner);
         for batch in files.batches(BATCH_FILES)? {
             let unread: Vec<ReferencedFile> =
@@ -156,6 +161,11 @@ impl ReferencedFiles {
             }
         }
         Ok(())
+    }
+
+    /// Makes [`Self::contains`] and [`Self::size_of`] cover the files of `other` too.
+    pub fn extend_index(&mut self, other: Self) {
+        self.index.extend(other.index);
     }
 
     pub fn is_empty(&self) -> bool {

@@ -71,6 +71,10 @@ pub struct Copier<'a> {
     transfer: Transfer<'a>,
     /// Whether shards have already verified the data files that exist at the target.
     pub follows_shards: bool,
+    /// The files that earlier attempts of this run have copied and verified.
+    pub copied_earlier: Option<&'a ReferencedFiles>,
+    /// Whether the target is listed, if that takes fewer requests than the planned lookups.
+    pub may_list_target: bool,
 }
 
 impl<'a> Copier<'a> {
@@ -93,7 +97,13 @@ impl<'a> Copier<'a> {
             copied,
             transfer,
             follows_shards: false,
+            copied_earlier: None,
+            may_list_target: true,
         }
+    }
+
+    pub fn known_files(&self) -> impl Iterator<Item = &'a ReferencedFiles> {
+        std::iter::once(self.trusted).chain(self.copied_earlier)
     }
 
     fn target_stores(&self) -> &'a Stores {
@@ -160,7 +170,8 @@ impl<'a> Copier<'a> {
     ) -> Result<(), Error> {
         let progress = &self.context.progress;
         let directory = &self.target.identity.location;
-        let sizes = &FileSizes::prepare(self.target_stores(), directory, count, progress).await?;
+        let lookups = if self.may_list_target { count } else { 0 };
+        let sizes = &FileSizes::prepare(self.target_stores(), directory, lookups, progress).await?;
         progress.total_copies.add(count);
         let files =
             stream::iter(files.batches(BATCH_FILES)?).map_ok(|batch| stream::iter(batch).map(Ok));
@@ -218,11 +229,13 @@ impl<'a> Copier<'a> {
 #[async_trait]
 impl Destination for Copier<'_> {
     fn has_file(&self, file: &RelocatedFile) -> Result<bool, Error> {
-        Ok(self.trusted.contains(&file.target_location()?))
+        let target = file.target_location()?;
+        Ok(self.known_files().any(|files| files.contains(&target)))
     }
 
     async fn existing_size(&self, file: &RelocatedFile) -> Result<Option<i64>, Error> {
-        Ok(self.trusted.size_of(&file.target_location()?))
+        let target = file.target_location()?;
+        Ok(self.known_files().find_map(|files| files.size_of(&target)))
     }
 
     async fn existing_content(&self, file: &RelocatedFile) -> Result<Option<Bytes>, Error> {

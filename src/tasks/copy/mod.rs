@@ -2,11 +2,14 @@
 //! new version.
 
 mod delta;
+mod demoted;
 mod existing;
 mod files;
 mod iceberg;
 mod identity;
+mod old_state;
 mod replica_files;
+mod routine;
 mod shards;
 mod target_checks;
 mod target_directory;
@@ -32,9 +35,6 @@ use crate::api::{CopyTableResult, CopyTableSpec, LocalRef, TableFormat};
 use crate::catalog::Connection;
 use crate::common::Error;
 use crate::removal::ownership::OwnershipChecker;
-
-/// How often a copy may start over because an expiry at the source deleted a file that it needed.
-const MAX_REPLANS: usize = 3;
 
 builder! {
     /// Copies a table to other prefixes. Each later run brings that replica up to date.
@@ -212,7 +212,7 @@ impl TableCopy {
 }
 
 /// Stores `result` in `output` with the counts of copied files. A copy that failed before it had
-/// copied or published anything has no result.
+/// changed the target has no result.
 fn store_result(
     mut result: CopyTableResult,
     has_succeeded: bool,
@@ -221,7 +221,9 @@ fn store_result(
 ) {
     result.copied_files = copied.files.get().cast_signed();
     result.copied_bytes = copied.bytes.get().cast_signed();
-    if has_succeeded || result.copied_files > 0 || result.is_published() {
+    let has_changed_target =
+        result.copied_files > 0 || result.renamed_from.is_some() || result.discarded_commits > 0;
+    if has_succeeded || has_changed_target || result.is_published() {
         *output = Some(result);
     }
 }

@@ -31,10 +31,7 @@ pub async fn check_not_promoted(
         "The replica at {} has been promoted, so it is an independent table.",
         identity.location
     );
-    let hint = format!(
-        "Stop copying to it, or remove {} to make it a replica again.",
-        records.state.replica_promotion()
-    );
+    let hint = "Stop copying to it, or run demoteTable on it to make it a replica again.";
     Err(Error::new(ErrorKind::TargetDiverged, message).with_hint(hint))
 }
 
@@ -62,23 +59,37 @@ pub async fn check_local_prefixes(
     Ok(())
 }
 
+/// Refuses a target that is outside `allowedLocations` or has been promoted.
+pub async fn check_may_write(target: &Target) -> Result<ReplicaRecords<'_>, Error> {
+    let connection = &target.handle.connection;
+    let records = ReplicaRecords::of(connection, &target.identity);
+    check_allowed(target).await?;
+    check_not_promoted(&records, &target.identity).await?;
+    Ok(records)
+}
+
+/// Refuses a target that is outside `allowedLocations`.
+pub async fn check_allowed(target: &Target) -> Result<(), Error> {
+    let connection = &target.handle.connection;
+    let state = StateLocation::of(connection, &target.identity);
+    for location in [&target.identity.location, state.root()] {
+        guards::check_allowed(connection, location).await?;
+    }
+    Ok(())
+}
+
 /// Makes the target ready to be examined, and returns its records.
 ///
-/// It refuses a target that is outside `allowedLocations` or has been promoted. A real run then
-/// creates the catalog if it is missing. Finally, the commits that earlier copies have left open
-/// are settled, because they could otherwise change the replica after this copy has examined it.
+/// After [`check_may_write`], a real run creates the catalog if it is missing. Finally, the commits
+/// that earlier copies have left open are settled, because they could otherwise change the replica
+/// after this copy has examined it.
 pub async fn prepare_target<'a>(
     context: Access<'_>,
     target: &'a Target,
 ) -> Result<ReplicaRecords<'a>, Error> {
     let handle = &target.handle;
     let connection = &handle.connection;
-    let state = StateLocation::of(connection, &target.identity);
-    for location in [&target.identity.location, state.root()] {
-        guards::check_allowed(connection, location).await?;
-    }
-    let records = ReplicaRecords::of(connection, &target.identity);
-    check_not_promoted(&records, &target.identity).await?;
+    let records = check_may_write(target).await?;
     if let Access::Real(_) = context
         && handle.identifier().is_some()
     {

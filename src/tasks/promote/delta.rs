@@ -15,7 +15,7 @@ pub async fn promote(replica: &Replica, access: Access<'_>) -> Result<PromoteRep
         && !replica.is_promoted
     {
         ReplicaRecords::of(&context.table.connection, &replica.identity)
-            .mark_promoted()
+            .mark_promoted(&Table::from(&table))
             .await?;
     }
     Ok(PromoteReplicaResult {

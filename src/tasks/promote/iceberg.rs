@@ -44,7 +44,7 @@ pub async fn promote(
         checked_files: context
             .unless_stopped(verify(&table, context).boxed())
             .await?,
-        version: None,
+        ..Default::default()
     };
     if let Access::Real(context) = access
         && !replica.is_promoted
@@ -54,7 +54,7 @@ pub async fn promote(
             register(replica, &promoted, &records, context).await?;
             result.metadata_location = Some(promoted.handle.load_iceberg().await?.pointer);
         }
-        records.mark_promoted().await?;
+        records.mark_promoted(&table).await?;
     }
     Ok(result)
 }

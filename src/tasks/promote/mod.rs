@@ -9,6 +9,7 @@ use futures::FutureExt;
 use super::builder::builder;
 use super::context::{Access, ReadContext, WriteContext};
 use super::task::{Checked, NotLoaded, Step, Task};
+use crate::api::replica::time_from_millis;
 use crate::api::task::PromoteReplicaSettings;
 use crate::api::{PromoteReplicaResult, PromoteReplicaSpec, TableFormat};
 use crate::common::{Error, ErrorKind};
@@ -84,7 +85,7 @@ impl Task for Promotion {
 impl Promotion {
     async fn promote(&self, access: Access<'_>) -> Result<PromoteReplicaResult, Error> {
         let replica = access.unless_stopped(open_replica(access).boxed()).await?;
-        match access.table.format {
+        let promoted = match access.table.format {
             TableFormat::Iceberg => {
                 let identifier = self.settings.identifier.as_ref();
                 iceberg::promote(&replica, identifier, access).boxed().await
@@ -94,7 +95,13 @@ impl Promotion {
                     .unless_stopped(delta::promote(&replica, access).boxed())
                     .await
             }
-        }
+        };
+        let latest = replica.record.latest.as_ref();
+        Ok(PromoteReplicaResult {
+            source_update_time: latest
+                .and_then(|latest| time_from_millis(latest.source_updated_ms)),
+            ..promoted?
+        })
     }
 }
 
@@ -145,7 +152,8 @@ async fn verify(table: &Table, context: &ReadContext) -> Result<i64, Error> {
         .referenced_files(stores, &context.progress)
         .await?
         .findings;
-    let remedy = "Nothing was promoted. Restore those files, or run copyTable if the source still \
+    let remedy = "Nothing was promoted. Restore those files, or run copyTable with \
+                  verifyInterval: 0s if the source still \
                   exists.";
     if let Some(error) = findings.to_error(remedy) {
         return Err(error);

@@ -1,5 +1,7 @@
 //! Decides whether a copy may continue, adopt or replace the Delta table at its target.
 
+use bytes::Bytes;
+
 use super::DeltaCopy;
 use super::source_and_target::{SourceAndTarget, fingerprint};
 use crate::api::OnDiverged;
@@ -9,7 +11,8 @@ use crate::delta::log::commit_name;
 use crate::delta::paths::PathMapping;
 use crate::delta::table::DeltaTable;
 use crate::replica::ReplicaRecords;
-use crate::table::Table;
+use crate::storage::Stores;
+use crate::table::{ReferencedFiles, Table};
 use crate::tasks::copy::identity::uuid_mismatch_error;
 use crate::tasks::copy::replica_files::ReplicaFiles;
 use crate::tasks::copy::target_checks::{check_not_promoted, diverged_error};
@@ -19,44 +22,68 @@ impl DeltaCopy<'_> {
     /// how to go on from it. `source` is the source's latest version.
     ///
     /// The replica is continued if a copy published its current version, and that version is in the
-    /// source's history. Any other table has diverged.
+    /// source's history. Any other table has diverged, unless it has been demoted. `verified_ms` is
+    /// set in a routine copy, which has made that comparison already.
     pub(super) async fn examine_replica(
         &self,
         tables: &mut SourceAndTarget,
         source: &DeltaTable,
+        verified_ms: Option<i64>,
     ) -> Result<(), Error> {
         let Some(replica) = tables.replica.clone() else {
             return Ok(());
         };
-        let version = replica.snapshot.version;
-        let commit_file = replica.log.folder.join(&commit_name(version));
-        let commit = tables.target_stores().read_if_present(&commit_file).await?;
-        let fingerprint = fingerprint(version, commit.as_deref());
+        if let Some(verified_ms) = verified_ms {
+            tables.mapping.earlier_prefixes = Some(self.prefixes.clone());
+            tables.replica_files = ReplicaFiles::routine(ReferencedFiles::default(), verified_ms);
+            return Ok(());
+        }
+        let (commit, fingerprint) = read_fingerprint(tables.target_stores(), &replica).await?;
         // These records are looked up by the replica's own id, which may differ from the source's.
         let identity = replica.identity();
-        let records = ReplicaRecords::of(&tables.target.handle.connection, &identity);
+        let connection = tables.target.handle.connection.clone();
+        let records = ReplicaRecords::of(&connection, &identity);
         check_not_promoted(&records, &identity).await?;
-        let Some(published) = records.read_fingerprint_record(&fingerprint).await? else {
-            let problem = "a version that no copy published";
-            return self
-                .adopt_or_replace(tables, &replica, fingerprint, problem)
-                .await;
-        };
-        let prefixes = Prefixes::new(&published.prefixes)?;
-        tables.mapping.earlier_prefixes = Some(prefixes.clone());
-        if !self
-            .is_in_source_history(tables, source, &replica, commit.as_deref(), prefixes)
+        tables.demotion = records
+            .demotion()
             .await?
-        {
-            let problem = "which is not in the source's history";
-            return self
-                .adopt_or_replace(tables, &replica, fingerprint, problem)
-                .await;
+            .filter(|_| tables.record.is_some());
+        let mut problem = Some("a version that no copy published".to_owned());
+        if let Some(published) = records.read_fingerprint_record(&fingerprint).await? {
+            let prefixes = Prefixes::new(&published.prefixes)?;
+            tables.mapping.earlier_prefixes = Some(prefixes.clone());
+            let is_shared = self
+                .is_in_source_history(tables, source, &replica, commit.as_deref(), prefixes)
+                .await?;
+            problem = (!is_shared).then(|| "which is not in the source's history".to_owned());
         }
+        let replica = match (problem, tables.demotion.clone()) {
+            (None, _) => replica,
+            (Some(problem), None) => {
+                return self
+                    .adopt_or_replace(tables, &replica, fingerprint, &problem)
+                    .await;
+            }
+            (Some(_), Some(demotion)) => {
+                tables.mapping.earlier_prefixes = None;
+                let Some(continued) = self.find_continuation(tables, &replica, &demotion).await?
+                else {
+                    return replace(
+                        tables,
+                        &replica,
+                        "and cannot be taken back to one that the source has",
+                    );
+                };
+                let (_, fingerprint) = read_fingerprint(tables.target_stores(), &continued).await?;
+                tables.continued_fingerprint = Some(fingerprint);
+                tables.replica = Some(continued.clone());
+                continued
+            }
+        };
         check_not_past_end(&replica, &tables.end)?;
-        let connection = &tables.target.handle.connection;
         tables.replica_files =
-            ReplicaFiles::verify(Table::from(&replica), connection, &self.context.progress).await?;
+            ReplicaFiles::verify(Table::from(&replica), &connection, &self.context.progress)
+                .await?;
         Ok(())
     }
 
@@ -120,28 +147,44 @@ impl DeltaCopy<'_> {
             return Ok(());
         }
 
-        let version = replica.snapshot.version;
-        let end = tables.end.snapshot.version;
         if self.settings.on_diverged == OnDiverged::Refuse {
-            let problem = format!("is at version {version}, {problem}");
+            let problem = format!("is at version {}, {problem}", replica.snapshot.version);
             return Err(diverged_error(&tables.target, &problem));
         }
-        if version >= end {
-            let message = format!(
-                "The target is at version {version}, {problem}. A Delta log only grows, so the \
-                 source's version {end} cannot replace it."
-            );
-            let hint = format!(
-                "Wait until the source has a higher version, or remove {} and copy again.",
-                replica.log.folder
-            );
-            return Err(Error::new(ErrorKind::TargetDiverged, message).with_hint(hint));
-        }
-        // The replica jumps to the end version, whose checkpoint replaces the table's whole state.
-        tables.first_source_version = end;
-        tables.mapping.earlier_prefixes = None;
-        Ok(())
+        replace(tables, replica, problem)
     }
+}
+
+/// Returns the commit file of the table's version, if it has one, and that version's fingerprint.
+async fn read_fingerprint(
+    stores: &Stores,
+    table: &DeltaTable,
+) -> Result<(Option<Bytes>, String), Error> {
+    let version = table.snapshot.version;
+    let file = table.log.folder.join(&commit_name(version));
+    let commit = stores.read_if_present(&file).await?;
+    let fingerprint = fingerprint(version, commit.as_deref());
+    Ok((commit, fingerprint))
+}
+
+/// Makes the replica jump to the end version, whose checkpoint replaces the table's whole state.
+fn replace(tables: &mut SourceAndTarget, replica: &DeltaTable, problem: &str) -> Result<(), Error> {
+    let version = replica.snapshot.version;
+    let end = tables.end.snapshot.version;
+    if version >= end {
+        let message = format!(
+            "The target is at version {version}, {problem}. A Delta log only grows, so the \
+             source's version {end} cannot replace it."
+        );
+        let hint = format!(
+            "Wait until the source has a higher version, or remove {} and copy again.",
+            replica.log.folder
+        );
+        return Err(Error::new(ErrorKind::TargetDiverged, message).with_hint(hint));
+    }
+    tables.first_source_version = end;
+    tables.mapping.earlier_prefixes = None;
+    Ok(())
 }
 
 fn check_not_past_end(replica: &DeltaTable, end: &DeltaTable) -> Result<(), Error> {

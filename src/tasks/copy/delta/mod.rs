@@ -2,11 +2,14 @@
 //! finally copies the rest of the log, which readers of the current version do not need.
 
 mod adoption;
+mod demoted;
 mod divergence;
+mod load;
 mod log;
 mod operation;
 mod plan;
 mod prune;
+mod routine;
 mod source_and_target;
 mod times;
 
@@ -15,9 +18,11 @@ use futures::FutureExt;
 use self::log::LogCopier;
 use self::operation::PublishReplica;
 use self::plan::Strategy;
-use self::source_and_target::SourceAndTarget;
+use self::source_and_target::{SourceAndTarget, fingerprint};
 use super::existing::{ComparisonScope, ExistingFiles};
 use super::files::{Copier, CopyCounts, INCOMPLETE_COPY_REMEDY};
+use super::old_state;
+use super::routine::millis;
 use super::shards::{CopyOutcome, PlannedVersion, assign_to_shards};
 use crate::api::CopyTableResult;
 use crate::api::prefixes::Prefixes;
@@ -26,8 +31,9 @@ use crate::commit::RetryLoop;
 use crate::common::Error;
 use crate::common::location::Location;
 use crate::delta::log::{LOG_FOLDER, commit_name};
-use crate::replica::Publication;
+use crate::replica::{Publication, PublishedCopy};
 use crate::storage::Stores;
+use crate::storage::file_sizes::FileSizes;
 use crate::tasks::context::{Access, WriteContext};
 use crate::tasks::task::Step;
 
@@ -45,11 +51,25 @@ impl DeltaCopy<'_> {
         planned: Option<PlannedVersion>,
         result: &mut CopyTableResult,
     ) -> Result<Step, Error> {
-        let mut operation = PublishReplica::new(self, planned, result);
+        let context = self.context;
+        // Whatever fails here is met again by the full copy, which handles or reports it.
+        let starting = self
+            .start_routine_copy()
+            .map(|start| Ok(start.ok().flatten()));
+        let routine = context.unless_stopped(starting.boxed()).await?;
+        if let Some(start) = &routine
+            && context
+                .unless_stopped(self.is_known_to_be_current(start, result).boxed())
+                .await?
+        {
+            return Ok(Step::Done);
+        }
+        let mut operation = PublishReplica::new(self, planned, routine, result);
         let tables = RetryLoop::default().run(&mut operation).await?;
         if let Some(plan) = operation.shard_plan {
             return Ok(Step::FanOut { plan });
         }
+        tables.discarded.report(result);
         match self.context {
             Access::Real(context) => self.finish(&tables, context, result).await?,
             Access::DryRun(_) => LogCopier::new(self, &tables).count_for_dry_run(),
@@ -77,14 +97,17 @@ impl DeltaCopy<'_> {
         copier.follows_shards = tables.follows_shards;
         copier.check_verbatim_targets(files).await?;
         let count = plan.referenced.findings.checked_files as usize;
+        let lookups = tables.replica_files.lookups(count);
+        copier.may_list_target = lookups > 0;
         if !tables.follows_shards {
+            let claim = tables.record.as_ref().filter(|_| tables.demotion.is_none());
             let existing = ExistingFiles {
                 context: context.read(),
                 target,
-                scope: ComparisonScope::new(tables.record.as_ref(), settings),
+                scope: ComparisonScope::new(claim, settings),
                 repairable: tables.replica_files.damaged.as_ref(),
             };
-            existing.compare(files, count).await?;
+            existing.compare(files, lookups).await?;
         }
         if let Access::Real(context) = context {
             self.write_records(tables).await?;
@@ -94,7 +117,7 @@ impl DeltaCopy<'_> {
                 tables.record.as_ref(),
             );
             let shard_plan =
-                assign_to_shards(context, settings, target, files, count, planned).await?;
+                assign_to_shards(context, settings, target, files, lookups, planned).await?;
             if let Some(plan) = shard_plan {
                 return Ok(CopyOutcome::LeftToShards { plan });
             }
@@ -102,9 +125,10 @@ impl DeltaCopy<'_> {
         copier.copy_verbatim_files(files, count).await?;
         if !context.is_dry_run() {
             let root = &target.identity.location;
-            plan.referenced
-                .check_sizes(tables.target_stores(), root, &context.progress)
-                .await?;
+            let sizes =
+                FileSizes::prepare(tables.target_stores(), root, lookups, &context.progress)
+                    .await?;
+            plan.referenced.check_sizes_in(&sizes).await?;
         }
         if let Some(error) = plan.referenced.findings.to_error(INCOMPLETE_COPY_REMEDY) {
             return Err(error);
@@ -147,7 +171,20 @@ impl DeltaCopy<'_> {
             .unless_stopped(times::copy_commit_times(tables, &replica_log).boxed())
             .await?;
         let log_folder = target.identity.location.join(LOG_FOLDER);
+        let commit = tables
+            .target_stores()
+            .read_if_present(&log_folder.join(&commit_name(version)))
+            .await?;
+        let fingerprint = fingerprint(version, commit.as_deref());
+        let files = &tables.replica_files;
         let publication = Publication {
+            copy: Some(PublishedCopy {
+                fingerprint: fingerprint.clone(),
+                prefixes: self.settings.target.prefixes.clone(),
+                verified_ms: files
+                    .verified_earlier_ms
+                    .unwrap_or(millis(tables.observed_at)),
+            }),
             metadata_location: log_folder.join_verbatim(&commit_name(version)),
             source_version: version.to_string(),
             source_updated_ms: tables.end.updated_ms(),
@@ -157,7 +194,17 @@ impl DeltaCopy<'_> {
         // If another copy has published a later version, that copy writes the record.
         let is_latest = replica_log.latest_version() == Some(version);
         if is_latest && tables.record.as_ref() != Some(&record) {
+            routine::cache_snapshot(tables, &fingerprint).await?;
             tables.records().set_record(&record).await?;
+        }
+        if is_latest && tables.demotion.is_some() {
+            tables.records().clear_demotion().await?;
+        }
+        if files.is_routine() {
+            return Ok(());
+        }
+        if is_latest {
+            old_state::remove(context, target, &fingerprint).await;
         }
         if self.settings.prune {
             prune::prune(context, tables, result).await?;

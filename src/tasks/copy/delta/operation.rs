@@ -6,16 +6,18 @@ use futures::FutureExt;
 use super::DeltaCopy;
 use super::log::LogCopier;
 use super::plan::Strategy;
+use super::routine::RoutineStart;
 use super::source_and_target::{SourceAndTarget, fingerprint};
 use crate::api::CopyTableResult;
-use crate::api::replica::time_from_millis;
 use crate::commit::{AfterCommit, Commit, DeltaCommit, Operation, Prepared};
 use crate::common::{Error, ErrorKind};
 use crate::delta::log::commit_name;
 use crate::tasks::context::Access;
-use crate::tasks::copy::MAX_REPLANS;
 use crate::tasks::copy::shards::{CopyOutcome, PlannedVersion};
 use crate::tasks::copy::target_checks::check_not_promoted;
+
+/// How often a copy may start over because a vacuum at the source deleted a file that it needed.
+const MAX_REPLANS: usize = 3;
 
 /// Copies the data files that the target lacks, and then publishes the source's versions with one
 /// commit each.
@@ -24,6 +26,8 @@ pub struct PublishReplica<'a> {
     result: &'a mut CopyTableResult,
     /// The version whose data files the shards have copied. Only the first attempt uses it.
     planned: Option<PlannedVersion>,
+    /// Only the first attempt can be routine.
+    routine: Option<RoutineStart>,
     replans: usize,
     /// The digest of the shards' plan, if the copying has been left to them.
     pub shard_plan: Option<String>,
@@ -47,12 +51,14 @@ impl<'a> PublishReplica<'a> {
     pub fn new(
         copy: &'a DeltaCopy<'a>,
         planned: Option<PlannedVersion>,
+        routine: Option<RoutineStart>,
         result: &'a mut CopyTableResult,
     ) -> Self {
         Self {
             copy,
             result,
             planned,
+            routine,
             replans: 0,
             shard_plan: None,
             position: None,
@@ -60,9 +66,13 @@ impl<'a> PublishReplica<'a> {
         }
     }
 
-    /// Records the fingerprint of an adopted version, and returns the position of the first commit.
+    /// Records the fingerprint of an adopted or demoted version, and returns the position of the first commit.
     async fn start(&self, tables: &SourceAndTarget, strategy: Strategy) -> Result<Position, Error> {
-        if let Some(adopted) = &tables.adopted_fingerprint {
+        if let Some(adopted) = tables
+            .adopted_fingerprint
+            .as_ref()
+            .or(tables.continued_fingerprint.as_ref())
+        {
             let prefixes = &self.copy.settings.target.prefixes;
             tables
                 .records()
@@ -134,16 +144,29 @@ impl Operation for PublishReplica<'_> {
 
     async fn load_base(&mut self) -> Result<SourceAndTarget, Error> {
         self.position = None;
-        let load = self.copy.load_source_and_target(self.planned.take());
+        let load = self
+            .copy
+            .load_source_and_target(self.planned.take(), self.routine.take());
         let tables = self.copy.context.unless_stopped(load.boxed()).await?;
-        self.result.source_version = Some(tables.end.snapshot.version.to_string());
-        self.result.source_update_time = time_from_millis(tables.end.updated_ms());
+        self.result.set_source(
+            tables.end.snapshot.version.to_string(),
+            tables.end.updated_ms(),
+        );
         Ok(tables)
     }
 
     async fn prepare<'a>(&'a mut self, tables: &'a SourceAndTarget) -> Result<Prepared<'a>, Error> {
         let copy = self.copy;
         let context = copy.context;
+        if let (Some(truncation), Some(replica), Access::Real(context)) =
+            (&tables.truncation, &tables.replica, context)
+        {
+            tables.discarded.report(self.result);
+            context
+                .unless_stopped(truncation.apply(context, tables, replica).boxed())
+                .await?;
+            return Ok(Prepared::Replan);
+        }
         let strategy = match self.position {
             Some(position) => position.strategy,
             None => match context

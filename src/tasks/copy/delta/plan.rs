@@ -21,7 +21,7 @@ use crate::tasks::copy::files::BATCH_FILES;
 
 /// The most versions that are published one by one. Each needs an intent and a commit of its own,
 /// and they cannot run in parallel.
-const MAX_SEQUENTIAL_COMMITS: u64 = 100;
+pub const MAX_SEQUENTIAL_COMMITS: u64 = 100;
 const CONCURRENT_SIZE_LOOKUPS: usize = 32;
 
 /// How the replica gets to the end version.
@@ -59,7 +59,17 @@ struct Candidates<'a> {
     added_by_published_commits: HashSet<LocationHash>,
 }
 
-impl Candidates<'_> {
+impl<'a> Candidates<'a> {
+    fn new(tables: &'a SourceAndTarget) -> Self {
+        Self {
+            tables,
+            files: Spool::default(),
+            unknown_sizes: 0,
+            source_of_target: HashMap::new(),
+            added_by_published_commits: HashSet::new(),
+        }
+    }
+
     /// Adds a file, unless it has been added before. Live files must therefore be added first.
     fn add(&mut self, file: ResolvedFile, is_live: bool) -> Result<(), Error> {
         let source = &file.location;
@@ -131,11 +141,36 @@ impl DeltaCopy<'_> {
         };
         let new_versions = new_commit_versions(tables);
         let is_up_to_date = new_versions.is_empty() && strategy == Strategy::EachCommit;
-        if !(tables.replica_files.is_intact && is_up_to_date) {
+        if tables.replica_files.is_routine() {
+            let candidates = self.find_added_files(tables, new_versions).await?;
+            self.add_existing_files(&mut plan, candidates).await?;
+        } else if !(tables.replica_files.is_intact && is_up_to_date) {
             let candidates = self.find_candidates(tables, strategy, new_versions).await?;
             self.add_existing_files(&mut plan, candidates).await?;
         }
         Ok(plan)
+    }
+
+    /// Returns the files that the new commits add. A routine copy treats each of them as live, and
+    /// starts over with a full plan if the source has lost one.
+    async fn find_added_files<'t>(
+        &self,
+        tables: &'t SourceAndTarget,
+        new_versions: Vec<u64>,
+    ) -> Result<Candidates<'t>, Error> {
+        let end = &tables.end;
+        let mut candidates = Candidates::new(tables);
+        let mut commits = end.commits::<Action>(self.source_stores(), new_versions);
+        while let Some((version, actions)) = commits.try_next().await? {
+            for action in actions.ok_or_else(|| end.missing_commit_error(version))? {
+                for added in action.add.iter().chain(&action.cdc) {
+                    for file in added.referenced_files(&end.root)? {
+                        candidates.add(file, true)?;
+                    }
+                }
+            }
+        }
+        Ok(candidates)
     }
 
     async fn find_candidates<'t>(
@@ -146,13 +181,7 @@ impl DeltaCopy<'_> {
     ) -> Result<Candidates<'t>, Error> {
         let stores = self.source_stores();
         let end = &tables.end;
-        let mut candidates = Candidates {
-            tables,
-            files: Spool::default(),
-            unknown_sizes: 0,
-            source_of_target: HashMap::new(),
-            added_by_published_commits: HashSet::new(),
-        };
+        let mut candidates = Candidates::new(tables);
         let mut add_if_live = |file, status| {
             if status == FileStatus::Live {
                 candidates.add(file, true)?;
@@ -201,7 +230,11 @@ impl DeltaCopy<'_> {
         let stores = self.source_stores();
         let root = &candidates.tables.end.root;
         let progress = &self.context.progress;
-        let sizes = &FileSizes::prepare(stores, root, candidates.unknown_sizes, progress).await?;
+        let lookups = candidates
+            .tables
+            .replica_files
+            .lookups(candidates.unknown_sizes);
+        let sizes = &FileSizes::prepare(stores, root, lookups, progress).await?;
         for batch in candidates.files.batches(BATCH_FILES)? {
             let look_up_size = |mut candidate: Candidate| async move {
                 if candidate.planned.size.is_none() {

@@ -1,21 +1,22 @@
-//! Loads the source and the target for one attempt of a Delta copy.
+//! The source and the target, as one attempt of a Delta copy sees them.
 
 use std::ops::RangeInclusive;
 use std::time::SystemTime;
 
-use super::DeltaCopy;
-use crate::catalog::if_present;
-use crate::common::{Error, ErrorKind, digest, host};
+use crate::common::digest;
+use crate::delta::log::LogFile;
 use crate::delta::paths::PathMapping;
 use crate::delta::table::DeltaTable;
-use crate::removal::guards;
-use crate::replica::{ReplicaRecord, ReplicaRecords, Target};
+use crate::replica::{Demotion, ReplicaRecord, ReplicaRecords, Target};
 use crate::storage::Stores;
-use crate::table::Table;
+use crate::tasks::copy::demoted::DiscardedCommits;
 use crate::tasks::copy::replica_files::ReplicaFiles;
-use crate::tasks::copy::shards::PlannedVersion;
-use crate::tasks::copy::target_checks::{check_local_prefixes, prepare_target};
-use crate::tasks::copy::target_directory::check_unoccupied;
+
+/// The end of a demoted table's log, which has to go before the source's commits can follow.
+pub struct Truncation {
+    pub demoted_ms: i64,
+    pub files: Vec<LogFile>,
+}
 
 /// The state of both tables, on which one attempt is planned.
 pub struct SourceAndTarget {
@@ -31,6 +32,13 @@ pub struct SourceAndTarget {
     pub replica_files: ReplicaFiles,
     /// The fingerprint of the target's version, if another tool made it and this copy adopts it.
     pub adopted_fingerprint: Option<String>,
+    /// This is set if the target has been demoted, and no copy has followed yet.
+    pub demotion: Option<Demotion>,
+    /// The fingerprint of the demoted table's version from which the copy continues.
+    pub continued_fingerprint: Option<String>,
+    pub discarded: DiscardedCommits,
+    /// If this is set, `replica` is the version that remains once it has been applied.
+    pub truncation: Option<Truncation>,
     /// The version from which the replica's log consists of the source's commits. Below it are the
     /// commits of another writer, which a copy has replaced.
     pub first_source_version: u64,
@@ -79,96 +87,5 @@ impl SourceAndTarget {
     /// Returns the version that follows the replica's current one.
     pub fn next_version(&self) -> u64 {
         self.replica_version().map_or(0, |version| version + 1)
-    }
-}
-
-impl DeltaCopy<'_> {
-    /// Loads both tables. It makes every check that needs only their logs, so that such a refusal
-    /// comes before any file is copied.
-    ///
-    /// The version that shards have copied is used if it is still valid, is still in the source's
-    /// log, and is not older than the replica.
-    pub(super) async fn load_source_and_target(
-        &self,
-        planned: Option<PlannedVersion>,
-    ) -> Result<SourceAndTarget, Error> {
-        let context = self.context;
-        let settings = self.settings;
-        let started = host::now();
-        let mut source = DeltaTable::load(self.source_stores(), self.source_root).await?;
-        let connection = context.catalog(settings.target.target_catalog_ref.as_ref())?;
-        let identity = source.identity();
-        let target = Target::of(&context.table, &identity, &settings.target, connection)?;
-        check_local_prefixes(self.prefixes, &context.table.connection).await?;
-        let records = prepare_target(context, &target).await?;
-        let target_root = &target.identity.location;
-        let replica = if_present(DeltaTable::load(connection.stores(), target_root).await)?;
-        let record = records.record().await?;
-        let mut first_source_version = records.first_source_version().await?;
-        let mut earliest_usable = 0;
-        if let Some(replica) = &replica {
-            earliest_usable = replica.snapshot.version;
-            // Another copy may have published a newer version since the source was loaded.
-            if replica.snapshot.version > source.snapshot.version {
-                source = DeltaTable::load(self.source_stores(), self.source_root).await?;
-            }
-        } else {
-            check_unoccupied(&target, record.as_ref(), settings, None).await?;
-            // A recorded value belongs to an earlier log in this directory.
-            first_source_version = 0;
-        }
-        if settings.prune {
-            guards::check_table(&Table::from(&source))?;
-        }
-
-        let usable = earliest_usable.max(source.log.earliest_version())..=source.snapshot.version;
-        let planned = planned.filter(|planned| {
-            let version = planned.version.parse();
-            planned.is_still_valid(record.as_ref())
-                && version.is_ok_and(|version| usable.contains(&version))
-        });
-        let planned_version = planned.as_ref().map(|planned| planned.version.as_str());
-        let end = match settings.end_version.as_deref().or(planned_version) {
-            Some(version) => self.load_source_version(&source, version).await?,
-            None => source.clone(),
-        };
-        let mapping = PathMapping {
-            source: self.source_root.clone(),
-            target: target_root.clone(),
-            prefixes: self.prefixes.clone(),
-            earlier_prefixes: None,
-        };
-        let mut tables = SourceAndTarget {
-            follows_shards: planned.is_some(),
-            observed_at: planned.map_or(started, |planned| planned.observed_at),
-            end,
-            target,
-            replica,
-            record,
-            mapping,
-            replica_files: ReplicaFiles::default(),
-            adopted_fingerprint: None,
-            first_source_version,
-        };
-        self.examine_replica(&mut tables, &source).await?;
-        Ok(tables)
-    }
-
-    /// Loads the version of the source whose number is `text`.
-    async fn load_source_version(
-        &self,
-        source: &DeltaTable,
-        text: &str,
-    ) -> Result<DeltaTable, Error> {
-        let first = source.log.earliest_version();
-        let latest = source.snapshot.version;
-        let version = text.parse().ok();
-        let Some(version) = version.filter(|version| (first..=latest).contains(version)) else {
-            let message = format!("endVersion: {text} is not in the table's log.");
-            return Err(Error::new(ErrorKind::InvalidSpec, message)
-                .with_hint(format!("Give a number from {first} to {latest}.")));
-        };
-        let log = source.log.clone();
-        DeltaTable::load_version(self.source_stores(), self.source_root, log, version).await
     }
 }

@@ -3,17 +3,19 @@
 use async_trait::async_trait;
 use futures::FutureExt;
 
-use super::IcebergCopy;
-use super::source_and_target::SourceAndTarget;
+use super::newest_first::NewestFirst;
+use super::source_and_target::{LoadedSource, SourceAndTarget};
+use super::{Copied, IcebergCopy};
 use crate::api::CopyTableResult;
-use crate::api::replica::time_from_millis;
 use crate::commit::{Commit, Operation, Prepared, ResendRule};
 use crate::common::{Error, ErrorKind};
 use crate::table::ReferencedFiles;
 use crate::tasks::context::Access;
-use crate::tasks::copy::MAX_REPLANS;
-use crate::tasks::copy::shards::{CopyOutcome, PlannedVersion};
+use crate::tasks::copy::shards::PlannedVersion;
 use crate::tasks::copy::target_checks::check_not_promoted;
+
+/// How often a copy may start over because an expiry at the source deleted a file that it needed.
+const MAX_REPLANS: usize = 20;
 
 /// Copies the files that the target lacks, and publishes the source's version in one commit.
 pub struct PublishReplica<'a> {
@@ -21,7 +23,11 @@ pub struct PublishReplica<'a> {
     result: &'a mut CopyTableResult,
     /// The version whose data files the shards have copied. Only the first attempt uses it.
     planned: Option<PlannedVersion>,
+    /// The source, if it has been loaded for the next attempt already.
+    source: Option<LoadedSource>,
+    may_be_routine: bool,
     replans: usize,
+    newest_first: NewestFirst,
     /// The digest of the shards' plan, if the copying has been left to them.
     pub shard_plan: Option<String>,
     /// The files that the published version references, if the latest attempt has verified them.
@@ -31,6 +37,7 @@ pub struct PublishReplica<'a> {
 impl<'a> PublishReplica<'a> {
     pub fn new(
         copy: &'a IcebergCopy<'a>,
+        source: LoadedSource,
         planned: Option<PlannedVersion>,
         result: &'a mut CopyTableResult,
     ) -> Self {
@@ -38,7 +45,10 @@ impl<'a> PublishReplica<'a> {
             copy,
             result,
             planned,
+            source: Some(source),
+            may_be_routine: true,
             replans: 0,
+            newest_first: NewestFirst::default(),
             shard_plan: None,
             referenced: None,
         }
@@ -67,20 +77,37 @@ impl Operation for PublishReplica<'_> {
 
     async fn load_base(&mut self) -> Result<SourceAndTarget, Error> {
         self.referenced = None;
-        let load = self.copy.load_source_and_target(self.planned.take());
-        let tables = self.copy.context.unless_stopped(load.boxed()).await?;
-        self.result.source_version = Some(tables.end.metadata_location.name().to_owned());
-        self.result.source_update_time = time_from_millis(tables.end.metadata.last_updated_ms);
+        let copy = self.copy;
+        let source = match self.source.take() {
+            Some(source) => source,
+            None => {
+                copy.context
+                    .unless_stopped(copy.load_source(self.result).boxed())
+                    .await?
+            }
+        };
+        let load = copy.load_source_and_target(source, self.planned.take(), self.may_be_routine);
+        let tables = copy.context.unless_stopped(load.boxed()).await?;
+        let name = tables.end.metadata_location.name().to_owned();
+        self.result
+            .set_source(name, tables.end.metadata.last_updated_ms);
         Ok(tables)
     }
 
     async fn prepare<'a>(&'a mut self, tables: &'a SourceAndTarget) -> Result<Prepared<'a>, Error> {
         let copy = self.copy;
         let context = copy.context;
-        let copying = copy.copy_missing_files(tables).boxed();
+        let copying = copy
+            .copy_missing_files(tables, &mut self.newest_first)
+            .boxed();
         self.referenced = match context.unless_stopped(copying).await {
-            Ok(CopyOutcome::Done(referenced)) => referenced,
-            Ok(CopyOutcome::LeftToShards { plan }) => {
+            Ok(Copied::Everything(referenced)) => referenced,
+            Ok(Copied::NewerSnapshots) => return Ok(Prepared::Replan),
+            Ok(Copied::NeedsFullVerification) => {
+                self.may_be_routine = false;
+                return Ok(Prepared::Replan);
+            }
+            Ok(Copied::LeftToShards { plan }) => {
                 self.shard_plan = Some(plan);
                 return Ok(Prepared::NothingToCommit);
             }
@@ -92,6 +119,7 @@ impl Operation for PublishReplica<'_> {
                     return Err(error);
                 }
                 self.replans += 1;
+                self.newest_first.record_interruption();
                 tracing::info!("The source changed during the copy, so it is planned again.");
                 return Ok(Prepared::Replan);
             }

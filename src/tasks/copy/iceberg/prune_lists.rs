@@ -7,16 +7,18 @@
 //!   They are pruned only after the grace period.
 //! - *Retired* lists name the files that the version about to be published stops referencing.
 
+use std::collections::HashSet;
 use std::time::{Duration, SystemTime};
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::replica_state::ReplicaState;
+use crate::api::task::CopyTableSettings;
 use crate::catalog::history::History;
 use crate::catalog::request::Protocol;
-use crate::common::location::Location;
-use crate::common::{Error, safeguard};
+use crate::common::location::{Location, LocationHash};
+use crate::common::{Error, host, safeguard};
 use crate::iceberg::metadata::hadoop_version;
 use crate::iceberg::table::IcebergTable;
 use crate::replica::relocation::RelocationPlan;
@@ -31,6 +33,10 @@ const MAX_LIST_FILES: usize = 20_000;
 /// For this long after a list was written, the copy that wrote it may still be running, and its
 /// requests may still arrive.
 const GRACE_PERIOD: Duration = Duration::from_hours(24);
+
+/// Without pruning, lists up to this size are merged once there are more than a few.
+const MAX_MERGED_LIST_BYTES: i64 = 1 << 20;
+const MAX_UNMERGED_LISTS: usize = 4;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct FileList {
@@ -117,7 +123,9 @@ pub async fn record_superseded_files(
     let files = &replica.files;
     let current_files = files.damaged.as_ref().unwrap_or(&files.trusted);
     current_files.for_each_file(|file| {
-        if Location::parse(&file.path).is_ok_and(|location| !next_files.contains(&location)) {
+        // A routine copy releases no file, and knows only some of those that the replica keeps.
+        let is_released = |location| !files.is_routine() && !next_files.contains(&location);
+        if Location::parse(&file.path).is_ok_and(is_released) {
             superseded.push(&(file.path, file.size.unwrap_or(0)))?;
         }
         Ok(())
@@ -214,4 +222,105 @@ pub async fn find_due_lists(
     }
     lists.sort_by_key(|(_, state)| *state != ListState::Protecting);
     Ok(lists)
+}
+
+/// Returns the lists that are older than `age`, and small enough to be merged, if they are many.
+async fn find_lists_to_merge(
+    records: &ReplicaRecords<'_>,
+    age: Duration,
+) -> Result<Vec<Location>, Error> {
+    let cutoff_micros = micros_ago(age);
+    let mut lists = Vec::new();
+    for folder in [
+        records.state.retired_lists(),
+        records.state.announced_lists(),
+    ] {
+        for entry in records.stores.children_with_stats(&folder).await? {
+            let is_mergeable = entry.stat.is_some_and(|stat| {
+                stat.modified_micros < cutoff_micros && stat.size <= MAX_MERGED_LIST_BYTES
+            });
+            if is_mergeable && is_file_list(&entry.key) {
+                lists.push(folder.join(&entry.key));
+            }
+        }
+    }
+    if lists.len() <= MAX_UNMERGED_LISTS {
+        lists.clear();
+    }
+    Ok(lists)
+}
+
+fn micros_ago(age: Duration) -> i64 {
+    let age_micros = i64::try_from(age.as_micros()).unwrap_or(i64::MAX);
+    host::utc_now()
+        .timestamp_micros()
+        .saturating_sub(age_micros)
+}
+
+/// Returns true if the lists should not wait for the next full verification.
+///
+/// Every copy writes announced lists, so those count only once they have waited for longer than the
+/// interval between two verifications. A retired list is left by a prune that did not finish.
+pub async fn need_attention(target: &Target, settings: &CopyTableSettings) -> Result<bool, Error> {
+    let records = ReplicaRecords::of(&target.handle.connection, &target.identity);
+    let overdue_age = GRACE_PERIOD.saturating_add(settings.verify_interval);
+    if !settings.prune {
+        return Ok(!find_lists_to_merge(&records, overdue_age).await?.is_empty());
+    }
+    let waits_a_day = target.handle.protocol() == Protocol::Update;
+    let retired_cutoff = if waits_a_day {
+        micros_ago(overdue_age)
+    } else {
+        i64::MAX
+    };
+    for (folder, cutoff_micros) in [
+        (records.state.retired_lists(), retired_cutoff),
+        (records.state.announced_lists(), micros_ago(overdue_age)),
+    ] {
+        let mut entries = records
+            .stores
+            .children_with_stats(&folder)
+            .await?
+            .into_iter();
+        if entries.any(|entry| {
+            is_file_list(&entry.key)
+                && entry
+                    .stat
+                    .is_some_and(|stat| stat.modified_micros < cutoff_micros)
+        }) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Replaces many old lists by few, which name only the files that the replica does not reference.
+/// A later copy with `prune` can thus still delete those files.
+pub async fn merge_old_lists(
+    target: &Target,
+    table: &IcebergTable,
+    referenced: &ReferencedFiles,
+) -> Result<(), Error> {
+    let records = ReplicaRecords::of(&target.handle.connection, &target.identity);
+    let lists = find_lists_to_merge(&records, GRACE_PERIOD).await?;
+    // The copy that drops a file from the metadata log lists it again.
+    let metadata_files = table.metadata_files().into_iter().flat_map(Location::parse);
+    let mut skipped: HashSet<LocationHash> =
+        metadata_files.map(|file| file.location_hash()).collect();
+    let mut unreferenced = Spool::default();
+    for list in &lists {
+        let content = records.stores.read_record::<FileList>(list).await?;
+        for (path, size) in content.unwrap_or_default().files {
+            if Location::parse(&path).is_ok_and(|file| {
+                !referenced.contains(&file) && skipped.insert(file.location_hash())
+            }) {
+                unreferenced.push(&(path, size))?;
+            }
+        }
+    }
+    write_lists(&records, records.state.announced_lists(), unreferenced).await?;
+    for list in &lists {
+        records.stores.delete_own_file(list).await?;
+    }
+    Ok(())
 }

@@ -11,8 +11,7 @@ use crate::iceberg::reader::Reader;
 use crate::iceberg::table::IcebergTable;
 use crate::iceberg::version::Version;
 use crate::replica::relocation::{RelocatedFile, read_manifest, read_manifest_lists};
-use crate::replica::{FingerprintRecord, ReplicaRecord, ReplicaRecords, Target};
-use crate::table::Table;
+use crate::replica::{Demotion, FingerprintRecord, ReplicaRecord, ReplicaRecords, Target};
 use crate::tasks::context::Access;
 use crate::tasks::copy::identity::{are_in_history, uuid_mismatch_error};
 use crate::tasks::copy::replica_files::ReplicaFiles;
@@ -26,12 +25,17 @@ const MAX_VERSIONS_SEARCHED: usize = 16;
 #[derive(Default)]
 pub struct ReplicaState {
     pub record: Option<ReplicaRecord>,
+    /// This is set if the target has been demoted, and no copy has followed yet.
+    pub demotion: Option<Demotion>,
     /// The version that the catalog has under the replica's name.
     pub base: Option<Version>,
     base_fingerprint: Option<String>,
     /// The prefixes with which a copy published the base. This is `None` if there is no base, or if
     /// another writer made it.
     pub published_prefixes: Option<Vec<PrefixPair>>,
+    /// Whether the base is in the directory that the prefixes give the replica.
+    pub is_in_target_directory: bool,
+    /// It is empty until the copy has decided how much of the replica to verify.
     pub files: ReplicaFiles,
     /// Whether the copy takes over a base that another tool made. The files that it references must
     /// then be compared with the source's.
@@ -90,13 +94,15 @@ impl ReplicaState {
             check_not_promoted(&found_records, &found_identity).await?;
             state.adopts_base = may_adopt && is_in_target_directory;
         }
-        if settings.on_diverged == OnDiverged::Refuse {
+        state.is_in_target_directory = is_in_target_directory;
+        if is_in_target_directory && state.record.is_some() {
+            state.demotion = records.demotion().await?;
+        }
+        // A demoted table is compared with the version to publish, once that has been built.
+        if settings.on_diverged == OnDiverged::Refuse && state.demotion.is_none() {
             state.check_not_diverged(target, &found, source)?;
         }
-        if is_in_target_directory {
-            let replica = Table::from(&base.table);
-            state.files = ReplicaFiles::verify(replica, connection, &context.progress).await?;
-        } else {
+        if !is_in_target_directory {
             check_unoccupied(target, record, settings, Some(&source.metadata)).await?;
         }
         state.base = Some(base);
@@ -162,11 +168,12 @@ impl ReplicaState {
         reader: &Reader<'_>,
     ) -> Result<(), Error> {
         let has_same_prefixes = self.published_prefixes.as_ref() == Some(&settings.target.prefixes);
-        if !self.files.is_intact || has_same_prefixes {
+        if !self.files.is_intact || self.files.is_routine() || has_same_prefixes {
             return Ok(());
         }
         let existing = &self.files.trusted;
-        for (path, manifest) in read_manifest_lists(end, reader, |_, _| Ok(true)).await? {
+        let ids = end.metadata.snapshot_ids();
+        for (path, manifest) in read_manifest_lists(end, &ids, reader, |_, _| Ok(())).await? {
             let manifest_file = RelocatedFile::new(prefixes, &path, &end.metadata_location)?;
             let has_manifest = existing.contains(&manifest_file.target_location()?);
             let (live_files, _) = read_manifest(reader, &manifest_file, manifest, prefixes).await?;

@@ -5,7 +5,9 @@ use std::time::SystemTime;
 use uuid::Uuid;
 
 use super::IcebergCopy;
+use super::rename::follow_rename;
 use super::replica_state::ReplicaState;
+use crate::api::CopyTableResult;
 use crate::commit::{Proposal, metadata_directory};
 use crate::common::{Error, ErrorKind, host};
 use crate::iceberg::raw_object::RawObject;
@@ -14,10 +16,12 @@ use crate::iceberg::table::IcebergTable;
 use crate::iceberg::version::Version;
 use crate::removal::guards;
 use crate::replica::relocation::read_end_version;
-use crate::replica::{ReplicaRecords, Target};
+use crate::replica::{ReplicaRecord, ReplicaRecords, Target};
 use crate::table::Table;
+use crate::tasks::copy::demoted::DiscardedCommits;
+use crate::tasks::copy::replica_files::ReplicaFiles;
 use crate::tasks::copy::shards::PlannedVersion;
-use crate::tasks::copy::target_checks::check_local_prefixes;
+use crate::tasks::copy::target_checks::{check_allowed, check_local_prefixes};
 use crate::tasks::copy::target_directory::METADATA_FOLDER;
 
 /// The state of both tables, on which one attempt is planned.
@@ -35,6 +39,17 @@ pub struct SourceAndTarget {
     file_id: Uuid,
     /// Whether shards have copied the end version's data files.
     pub follows_shards: bool,
+    pub discarded: DiscardedCommits,
+}
+
+/// The source, and where its replica is.
+pub struct LoadedSource {
+    /// A time before the source was loaded.
+    started: SystemTime,
+    pub table: IcebergTable,
+    pub target: Target,
+    /// The replica record, as it was before any rename.
+    pub record: Option<ReplicaRecord>,
 }
 
 impl SourceAndTarget {
@@ -58,24 +73,56 @@ impl SourceAndTarget {
 }
 
 impl IcebergCopy<'_> {
-    /// Loads both tables, and builds the version to publish. It makes every check that needs only
+    /// Loads the source, and renames the replica if the source has been renamed.
+    pub(super) async fn load_source(
+        &self,
+        result: &mut CopyTableResult,
+    ) -> Result<LoadedSource, Error> {
+        let context = self.context;
+        let started = host::now();
+        let table = context.table.load_iceberg().await?;
+        let spec = &self.settings.target;
+        let connection = context.catalog(spec.target_catalog_ref.as_ref())?;
+        let mut target = Target::of(&context.table, &table.identity(), spec, connection)?;
+        check_local_prefixes(self.prefixes, &context.table.connection).await?;
+        check_allowed(&target).await?;
+        let record = ReplicaRecords::of(connection, &target.identity)
+            .record()
+            .await?;
+        if let Some(former_name) = follow_rename(context, &mut target, record.as_ref()).await? {
+            result.renamed_from = Some(former_name);
+        }
+        Ok(LoadedSource {
+            started,
+            table,
+            target,
+            record,
+        })
+    }
+
+    /// Loads the target, and builds the version to publish. It makes every check that needs only
     /// the metadata, so that such a refusal comes before any file is copied.
     ///
     /// The version that shards have copied is used if it is still valid and still in the source's
     /// metadata log.
     pub(super) async fn load_source_and_target(
         &self,
+        loaded: LoadedSource,
         planned: Option<PlannedVersion>,
+        may_be_routine: bool,
     ) -> Result<SourceAndTarget, Error> {
         let context = self.context;
         let settings = self.settings;
-        let started = host::now();
-        let first_loaded = context.table.load_iceberg().await?;
+        let LoadedSource {
+            started,
+            table: first_loaded,
+            target,
+            ..
+        } = loaded;
         let identity = first_loaded.identity();
-        let connection = context.catalog(settings.target.target_catalog_ref.as_ref())?;
-        let target = Target::of(&context.table, &identity, &settings.target, connection)?;
-        check_local_prefixes(self.prefixes, &context.table.connection).await?;
+        let connection = &target.handle.connection.clone();
         let replica = ReplicaState::load(context, &target, &first_loaded, settings).await?;
+        drop(first_loaded);
 
         // The source is loaded again after the target, so it is at least as new as whatever another
         // copy has published. Two concurrent copies thus never move the replica backwards.
@@ -116,7 +163,8 @@ impl IcebergCopy<'_> {
             guards::check_table(&Table::from(&next.table))?;
         }
 
-        let tables = SourceAndTarget {
+        let mut tables = SourceAndTarget {
+            discarded: DiscardedCommits::default(),
             next_fingerprint: next.details()?.fingerprint(),
             file_id: host::unique_id(),
             follows_shards: planned.is_some(),
@@ -126,10 +174,34 @@ impl IcebergCopy<'_> {
             end,
             next,
         };
+        tables.discarded = self.check_demoted_target(&tables).await?;
         tables
             .proposal()
             .check_can_be_sent(&tables.target.handle)
             .await?;
+        tables.replica.files = self.examine_files(&tables, may_be_routine).await?;
         Ok(tables)
+    }
+
+    /// Returns the files that the copy may skip. It verifies all of them unless the copy is routine.
+    async fn examine_files(
+        &self,
+        tables: &SourceAndTarget,
+        may_be_routine: bool,
+    ) -> Result<ReplicaFiles, Error> {
+        let replica = &tables.replica;
+        let Some(base) = replica
+            .base
+            .as_ref()
+            .filter(|_| replica.is_in_target_directory)
+        else {
+            return Ok(ReplicaFiles::default());
+        };
+        // Whatever fails here is met again by the full verification, which handles or reports it.
+        if may_be_routine && let Ok(Some(files)) = self.trust_earlier_copies(tables).await {
+            return Ok(files);
+        }
+        let connection = &tables.target.handle.connection;
+        ReplicaFiles::verify(Table::from(&base.table), connection, &self.context.progress).await
     }
 }
