@@ -8,7 +8,6 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::maintainer::{Maintainer, copy_task_from};
-
 use super::world::{CheckResult, SharedWorld, Side, World};
 use super::writer::{WriteKind, Writer};
 
@@ -20,6 +19,7 @@ pub const REQUIRED_COUNTERS: [&str; 4] = [
 ];
 
 const FAILOVERS: usize = 3;
+const DIFFERENT_FILE: &str = " already exists, and its content differs";
 
 /// Returns what identifies each commit of a table: its snapshot's id, or its commit file's content.
 fn commits(world: &World, side: Side) -> BTreeSet<String> {
@@ -70,13 +70,20 @@ impl Drill<'_> {
         // Late requests arrive, and frozen workers finish.
         self.world.with(|world| world.fault_rate = 0.0);
         self.world.sleep_minutes(600..601).await;
-        let summary = maintainer.run(json!([{"resolveCommits": {}}, task])).await;
-        match summary.and_then(|summary| summary.failure) {
-            Some(failure) => Err(format!(
-                "{task} fails with {}: {}",
-                failure.reason, failure.message
-            )),
-            None => Ok(()),
+        loop {
+            let summary = maintainer.run(json!([{"resolveCommits": {}}, task])).await;
+            let Some(failure) = summary.and_then(|summary| summary.failure) else {
+                return Ok(());
+            };
+            // A copy overwrites no file of a demoted table, not even one that the store damaged
+            // during an earlier copy. The user deletes it, as the message says.
+            let Some((file, _)) = failure.message.split_once(DIFFERENT_FILE) else {
+                return Err(format!(
+                    "{task} fails with {}: {}",
+                    failure.reason, failure.message
+                ));
+            };
+            self.world.with(|world| world.delete(file));
         }
     }
 

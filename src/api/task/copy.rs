@@ -299,7 +299,10 @@ impl Output for CopyTableResult {
                 &mut self.source_version,
                 &mut self.time_travel_warning,
             ]),
-            Detail::MinorCounts => {}
+            Detail::MinorCounts => {
+                self.discarded.clear();
+                self.source_update_time_ms = None;
+            }
         }
     }
 }
