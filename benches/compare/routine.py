@@ -49,7 +49,7 @@ def count(scratch: Path, format: str, commits: int) -> tuple[int, int]:
     """
     warehouse = scratch / "warehouse"
     extend = (iceberg_writer if format == "Iceberg" else delta_writer)(warehouse / "db/t")
-    log = scratch / "requests"
+    log = scratch / "requests.txt"
     with minio(scratch) as server, delayed(server, 0, log) as port:
 
         def catalog(name: str, port: int | None) -> Json:

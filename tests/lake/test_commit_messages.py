@@ -98,7 +98,8 @@ def test_a_lost_run_stays_unsettled_until_it_has_been_fenced_off(tmp_path, s3_la
 
     s3_proxy.intercept = lambda request: None
     assert resolve() == [{"id": "lost", "state": "Succeeded"}]
-    assert "request" not in json.loads(s3.read(f"{table.location()}/_lakewarden/commits/lost/2.json"))
+    fence = json.loads(s3.read(f"{table.location()}/_lakewarden/commits/lost/2.json"))
+    assert (fence["request"], fence["state"]) == (None, "Succeeded")
 
 
 class Relay:

@@ -121,7 +121,7 @@ def test_the_existing_files_of_a_large_replica_are_found_by_listing(route):
     assert not [request for request in route.proxy.requests if request.method == "HEAD"]
     route.s3.put(data_files(route.replica())[0])
     route.proxy.requests.clear()
-    assert route.copy().reason == "Completed" and len(route.data_puts()) == 1 and route.replica()
+    assert route.copy(verifyInterval="0s").reason == "Completed" and len(route.data_puts()) == 1 and route.replica()
 
 
 def grow_first_file(table, size):

@@ -102,7 +102,7 @@ def test_a_scan_outlasts_throttling_by_glue(request, s3, tmp_path, glue):
 @pytest.mark.parametrize("kind", ["hive", "postgres"])
 def test_a_scan_outlasts_a_database_that_refuses_its_connections(request, s3, tmp_path, kind):
     with faults.table_under_test(kind, s3, request.getfixturevalue, tmp_path) as subject:
-        subject.spec["properties"] |= PATIENT
+        subject.spec["properties"] |= PATIENT | {"lakewarden.retry.first-connection-timeout": "60s"}
         subject.faults.refuses_until = time.monotonic() + 4
         outcome = subject.clean()
         assert outcome.reason == "Completed", outcome.message

@@ -135,7 +135,7 @@ def test_pruning_a_delta_replica_keeps_foreign_files(delta, tmp_path):
     delta.write(1).copy(replica)
     foreign = replica.put_file("export-2024/part-0.csv")
     orphan = replica.put_file("orphan.parquet")
-    delta.write(2).copy(replica, prune=True)
+    delta.write(2).copy(replica, prune=True, verifyInterval="0s")
     assert replica.files() & {foreign, orphan} == {foreign}
     assert replica.ids() == [1, 2]
 

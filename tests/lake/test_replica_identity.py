@@ -160,7 +160,7 @@ def test_a_file_of_the_same_size_outside_the_replica_is_compared(pair):
     flip_a_byte(at_target)
     assert pair.copy().committed == "True"
     at_target.write_bytes(b"cut")
-    assert pair.copy().reason == "Completed" and ids(pair.replica()) == [0, 1]
+    assert pair.copy(verifyInterval="0s").reason == "Completed" and ids(pair.replica()) == [0, 1]
 
 
 def test_nested_tables_and_empty_folders_do_not_occupy_a_target(pair):
