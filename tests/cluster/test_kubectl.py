@@ -255,7 +255,7 @@ def test_errors_name_a_remedy_and_start_no_run(team, tmp_path):
 
 
 def test_the_plugin_connects_through_a_proxy_unless_the_server_is_exempt(team, monkeypatch):
-    server = urlsplit(cluster.call("kubectl", "config", "view", "--minify", "-o=jsonpath={..server}").stdout)
+    server = urlsplit(cluster.call("kubectl", "config", "view", "--minify", "-o=jsonpath={..server}"))
     tunnels = []
 
     def pump(source, sink):

@@ -259,3 +259,26 @@ def test_the_files_of_discarded_commits_are_kept(tmp_path):
     assert all(map(copies.read_local, files))
     (kept,) = tmp_path.glob("delta/first/t/_lakewarden/replica/discarded/*/*")
     assert kept.read_bytes() == commit
+
+
+@pytest.mark.parametrize("scheme", ["file://", "file:"])
+def test_a_delta_file_with_an_absolute_path_stays_removed_after_a_fail_back(tmp_path, scheme):
+    """A copy writes `file://`. A `remove` with that text does not match an `add` that has `file:`."""
+    first = DeltaSite(tmp_path / "first")
+    second = DeltaSite(tmp_path / "second")
+    first.write(0)
+    name = first.delta.add_file({"id": [1]})
+    add = first.delta.latest("add")
+    first.delta.commit({"remove": {"path": name, "dataChange": True}})
+    first.delta.commit({"add": add | {"path": f"{scheme}{first.delta.root}/{name}"}})
+    if scheme == "file:":
+        first.write(2)
+    first.copies_to(second)
+    second.promote()
+    (mapped,) = (path for path in second.delta.live_files() if path.startswith("file:"))
+    second.delta.commit({"remove": {"path": mapped, "dataChange": True}})
+    second.write(3)
+
+    first.demote()
+    assert not second.copies_to(first).get("discardedCommits")
+    assert first.ids() == second.ids() and 1 not in first.ids()

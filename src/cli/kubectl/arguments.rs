@@ -223,6 +223,25 @@ fn parse_name(text: &str) -> Result<String, String> {
     Err("a name may contain only lower-case letters, digits, '-' and '.'".to_owned())
 }
 
+/// The flags that say how runs are created and awaited.
+pub struct RunOptions {
+    pub dry_run: bool,
+    pub wait: bool,
+    pub timeout: Option<Duration>,
+    pub output: Format,
+}
+
+impl From<&RunArguments> for RunOptions {
+    fn from(arguments: &RunArguments) -> Self {
+        Self {
+            dry_run: arguments.dry_run,
+            wait: arguments.wait,
+            timeout: arguments.timeout,
+            output: arguments.output,
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -261,25 +280,6 @@ mod tests {
                 .into_iter()
                 .chain(flag.split(' '));
             assert!(Arguments::try_parse_from(words).is_err(), "{flag}");
-        }
-    }
-}
-
-/// The flags that say how runs are created and awaited.
-pub struct RunOptions {
-    pub dry_run: bool,
-    pub wait: bool,
-    pub timeout: Option<Duration>,
-    pub output: Format,
-}
-
-impl From<&RunArguments> for RunOptions {
-    fn from(arguments: &RunArguments) -> Self {
-        Self {
-            dry_run: arguments.dry_run,
-            wait: arguments.wait,
-            timeout: arguments.timeout,
-            output: arguments.output,
         }
     }
 }

@@ -17,6 +17,14 @@ const ENCODED_CHARACTERS: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'_')
     .remove(b'.');
 
+fn to_uri(file: &Location) -> String {
+    let path = utf8_percent_encode(file.path(), ENCODED_CHARACTERS);
+    match file.store_id() {
+        StoreId::Local => format!("file://{path}"),
+        _ => format!("{}://{}{path}", file.scheme(), file.authority()),
+    }
+}
+
 /// Says where a copy puts each file of a table.
 ///
 /// A relative path stays unchanged in the log, and its file is copied into the target's directory.
@@ -87,14 +95,32 @@ impl PathMapping {
     fn map_uri(&self, uri: &mut String) -> Result<bool, Error> {
         let file = resolve(&self.source, uri, None)?;
         if file.is_absolute {
-            let target = self.target_of(&file)?;
-            let path = utf8_percent_encode(target.path(), ENCODED_CHARACTERS);
-            *uri = match target.store_id() {
-                StoreId::Local => format!("file://{path}"),
-                _ => format!("{}://{}{path}", target.scheme(), target.authority()),
-            };
+            *uri = to_uri(&self.target_of(&file)?);
         }
         Ok(file.is_absolute)
+    }
+
+    /// Returns true if a copy would write the paths of this file of the target exactly as they are.
+    ///
+    /// Readers match a `remove` to its `add` by the text of the path, so a copy can continue a log
+    /// only if that holds for all of its live files.
+    pub fn writes_same_paths(&self, file: &FileAction) -> Result<bool, Error> {
+        let vector = file.deletion_vector.as_ref();
+        let vector = vector.filter(|vector| vector.has_absolute_path());
+        let vector_uri = vector.map(|vector| &vector.path_or_inline_dv);
+        for uri in vector_uri.into_iter().chain([&file.path]) {
+            let resolved = resolve(&self.target, uri, None)?;
+            let location = &resolved.location;
+            let is_written_so = |target: &Location| {
+                target.contains(location)
+                    && *uri == to_uri(&target.join(&location.path()[target.path().len()..]))
+            };
+            let mut pairs = self.prefixes.pairs().iter();
+            if resolved.is_absolute && !pairs.any(|pair| is_written_so(&pair.target)) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Maps the paths of a data file and its deletion vector. Returns true if either was absolute.

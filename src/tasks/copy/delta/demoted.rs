@@ -9,6 +9,7 @@ use crate::api::replica::time_from_millis;
 use crate::common::{Error, ErrorKind};
 use crate::delta::log::{LAST_CHECKPOINT, LogFile, commit_name, last_version};
 use crate::delta::table::DeltaTable;
+use crate::delta::{Action, ActionProjection};
 use crate::replica::Demotion;
 use crate::tasks::context::WriteContext;
 use crate::tasks::copy::demoted::{DiscardedCommits, Fork};
@@ -20,6 +21,33 @@ fn describe(replica: &DeltaTable, version: u64) -> String {
         Some(time) => format!("version {version} of {}", time.0),
         None => format!("version {version}"),
     }
+}
+
+/// Compares the actions of two commits. A copy formats each line with an absolute path anew, so the
+/// bytes can differ after a round trip.
+fn is_same_commit(found: &[u8], expected: &[u8]) -> bool {
+    let parse = |json| {
+        let lines = serde_json::Deserializer::from_slice(json).into_iter::<serde_json::Value>();
+        lines.collect::<Result<Vec<_>, _>>().ok()
+    };
+    found == expected || parse(found).is_some_and(|actions| Some(actions) == parse(expected))
+}
+
+/// Returns `table`, unless the source's commits could not remove one of its live files.
+async fn if_continuable(
+    tables: &SourceAndTarget,
+    table: DeltaTable,
+) -> Result<Option<DeltaTable>, Error> {
+    let mut has_same_paths = true;
+    let check = |action: Action| {
+        if let Some(add) = &action.add {
+            has_same_paths &= tables.mapping.writes_same_paths(add)?;
+        }
+        Ok(())
+    };
+    let stores = tables.target_stores();
+    table.replay(stores, ActionProjection::Paths, check).await?;
+    Ok(has_same_paths.then_some(table))
 }
 
 impl DeltaCopy<'_> {
@@ -39,7 +67,9 @@ impl DeltaCopy<'_> {
             let file = replica.log.folder.join(&commit_name(version));
             let found = tables.target_stores().read_if_present(&file).await?;
             match found.zip(log.read_mapped_commit(version).await?) {
-                Some((found, expected)) if found == expected => return Ok(Some(version)),
+                Some((found, expected)) if is_same_commit(&found, &expected) => {
+                    return Ok(Some(version));
+                }
                 Some(_) => {}
                 None => return Ok(recorded.filter(|recorded| *recorded <= version)),
             }
@@ -68,7 +98,7 @@ impl DeltaCopy<'_> {
         let version = replica.snapshot.version;
         let shared = self.find_shared_version(tables, replica, &fork).await?;
         if shared == Some(version) {
-            return Ok(Some(replica.clone()));
+            return if_continuable(tables, replica.clone()).await;
         }
 
         let first_own = shared.map_or(replica.log.earliest_version(), |shared| shared + 1);
@@ -87,6 +117,9 @@ impl DeltaCopy<'_> {
         let log = Arc::new(replica.log.truncated_to(shared));
         let stores = tables.target_stores();
         let continued = DeltaTable::load_version(stores, &replica.root, log, shared).await?;
+        let Some(continued) = if_continuable(tables, continued).await? else {
+            return Ok(None);
+        };
         let files = replica
             .log
             .files
