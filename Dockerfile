@@ -13,5 +13,7 @@ FROM scratch
 LABEL org.opencontainers.image.title="lakewarden" org.opencontainers.image.licenses="Apache-2.0"
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
 COPY --from=build /lakewarden /lakewarden
+# Otherwise glibc keeps freed memory apart for each thread, which adds more than half to a scan's peak.
+ENV MALLOC_ARENA_MAX=2
 USER 65532:65532
 ENTRYPOINT ["/lakewarden"]

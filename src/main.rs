@@ -1,8 +1,5 @@
 //! The `lakewarden` binary.
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> std::process::ExitCode {
     lakewarden::cli::main()
 }
