@@ -284,7 +284,9 @@ def test_a_writer_that_started_before_a_compaction_can_still_append_and_upsert(c
 def test_groups_are_committed_as_they_finish(create, monkeypatch):
     monkeypatch.setenv("LAKEWARDEN_COMMIT_INTERVAL", "0s")
     table = create(version=3, partition=["k"])
-    table.append(*(id_rows([id], k=str(id % 12)) for id in range(24)))
+    # On a busy machine, groups of equal size can all finish at once. This one takes many more steps than the others.
+    large = id_rows(list(range(24, 30_024)), k="0")
+    table.append(large, *(id_rows([id], k=str(id % 12)) for id in range(24)))
     table.delete_keys(["id"], id_rows([0, 23]))
     before = table.lineage()
     result = table.compact(**TASK)
@@ -292,4 +294,4 @@ def test_groups_are_committed_as_they_finish(create, monkeypatch):
     snapshots = sorted(table.metadata["snapshots"], key=lambda snapshot: snapshot["sequence-number"])[2:]
     assert len(snapshots) == result["commits"] and table.lineage() == before
     for snapshot in snapshots:
-        assert len(readers.with_java(table, snapshot_id=snapshot["snapshot-id"])) == 22
+        assert len(readers.with_java(table, snapshot_id=snapshot["snapshot-id"])) == 30_022
