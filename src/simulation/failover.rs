@@ -34,7 +34,14 @@ fn commits(world: &World, side: Side) -> BTreeSet<String> {
     let files = world
         .files_under(&folder)
         .filter(|file| file.ends_with(".json"));
-    let describe = |file: &String| format!("{} {:?}", &file[folder.len()..], world.content(file));
+    // A copy maps the bucket in absolute paths, and formats those lines anew.
+    let describe = |file: &String| {
+        let content = world.content(file).unwrap();
+        let actions = serde_json::Deserializer::from_slice(&content).into_iter::<Value>();
+        let actions = Value::Array(actions.map(Result::unwrap).collect());
+        let actions = actions.to_string().replace(side.bucket(), "");
+        format!("{} {actions}", &file[folder.len()..])
+    };
     files.map(describe).collect()
 }
 
