@@ -38,7 +38,8 @@ fn commits(world: &World, side: Side) -> BTreeSet<String> {
     let describe = |file: &String| {
         let content = world.content(file).unwrap();
         let actions = serde_json::Deserializer::from_slice(&content).into_iter::<Value>();
-        let actions = Value::Array(actions.map(Result::unwrap).collect());
+        let mut actions = Value::Array(actions.map(Result::unwrap).collect());
+        actions.sort_all_objects();
         let actions = actions.to_string().replace(side.bucket(), "");
         format!("{} {actions}", &file[folder.len()..])
     };
