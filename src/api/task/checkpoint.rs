@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::effects::{Commits, Deletes, Effects, SkippedFormat};
+use super::effects::{Commits, Deletes, Effects, Purpose, SkippedFormat};
 use super::traits::{Amounts, Detail, Output, Row, Spec, Tense, drop_first, labelled};
 use crate::api::problems::Problems;
 use crate::api::{TableFormat, is_default};
@@ -53,6 +53,7 @@ impl Spec for CheckpointLogSpec {
 
     fn effects(&self) -> Effects {
         Effects {
+            purpose: Purpose::Maintenance,
             commits: Commits::Nowhere,
             deletes: Deletes::OwnFiles { directory: None },
             applies_to_replicas: false,

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::branch;
-use super::effects::{Commits, Deletes, Effects};
+use super::effects::{Commits, Deletes, Effects, Purpose};
 use super::shards::{self, MAX_SHARDS};
 use super::sort_by::SortKey;
 use super::traits::{Amounts, Detail, Output, Row, Spec, Tense};
@@ -242,6 +242,7 @@ impl Spec for RewriteDataFilesSpec {
 
     fn effects(&self) -> Effects {
         Effects {
+            purpose: Purpose::Maintenance,
             commits: Commits::ToOwnTable,
             // The only files that it deletes are its own new files that were not committed.
             deletes: Deletes::Nothing,

@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::effects::{Commits, Deletes, Effects};
+use super::effects::{Commits, Deletes, Effects, Purpose};
 use super::kept::KeptByReason;
 use super::shards::{self, MAX_SHARDS};
 use super::traits::{Amounts, Detail, Output, Row, Spec, Tense, drop_first, labelled};
@@ -198,6 +198,7 @@ impl Spec for CopyTableSpec {
 
     fn effects(&self) -> Effects {
         Effects {
+            purpose: Purpose::Other,
             commits: Commits::ToReplica(self.target()),
             deletes: if self.prune {
                 Deletes::ReplicaFiles(self.target())

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::effects::{Commits, Deletes, Effects};
+use super::effects::{Commits, Deletes, Effects, Purpose};
 use super::traits::{Amounts, Detail, Output, Row, Spec, Tense, labelled};
 use crate::api::is_default;
 use crate::api::problems::Problems;
@@ -40,6 +40,7 @@ impl Spec for DemoteTableSpec {
 
     fn effects(&self) -> Effects {
         Effects {
+            purpose: Purpose::ChangeOfRole,
             commits: Commits::Nowhere,
             deletes: Deletes::Nothing,
             applies_to_replicas: true,

@@ -7,6 +7,7 @@ use crate::api::{ReplicaTarget, TableFormat};
 /// There is deliberately no `Default`, so that a new task has to decide on every field.
 #[derive(Clone, Debug)]
 pub struct Effects {
+    pub purpose: Purpose,
     pub commits: Commits,
     pub deletes: Deletes,
     /// If this is false, the task is skipped on a replica that has not been promoted.
@@ -15,6 +16,18 @@ pub struct Effects {
     pub skipped_format: Option<SkippedFormat>,
     /// The number of pods that share the task's work, if it asks for more than one.
     pub shards: Option<usize>,
+}
+
+/// What a task is for, as far as the operator and the command line treat it differently.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Purpose {
+    /// The task frees space or compacts. A Table without such a task counts as unmaintained.
+    Maintenance,
+    /// The task only lists Lakewarden's own records, so it does not wait for other runs.
+    Listing,
+    /// The task promotes or demotes the table, so a survey must follow it.
+    ChangeOfRole,
+    Other,
 }
 
 /// Where a task sends commits. The operator tracks a run's commits until their outcome is known.
@@ -52,14 +65,23 @@ pub struct SkippedFormat {
 
 impl Effects {
     /// Returns the effects of a task that only reads, and that applies to every table.
-    pub fn reading_only() -> Self {
+    pub fn reading_only(purpose: Purpose) -> Self {
         Self {
+            purpose,
             commits: Commits::Nowhere,
             deletes: Deletes::Nothing,
             applies_to_replicas: true,
             skipped_format: None,
             shards: None,
         }
+    }
+
+    /// Returns whether the task frees space or compacts a table of this format.
+    pub fn maintains(&self, format: TableFormat) -> bool {
+        let is_skipped = self
+            .skipped_format
+            .is_some_and(|skipped| skipped.format == format);
+        self.purpose == Purpose::Maintenance && !is_skipped
     }
 
     pub fn commits_to_own_table(&self) -> bool {

@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::effects::{Commits, Deletes, Effects, SkippedFormat};
+use super::effects::{Commits, Deletes, Effects, Purpose, SkippedFormat};
 use super::kept::KeptByReason;
 use super::traits::{Amounts, Detail, Output, Row, Spec, Tense, drop_first, labelled};
 use super::trash::{self, TrashSpec};
@@ -191,6 +191,7 @@ impl Spec for ExpireSnapshotsSpec {
 
     fn effects(&self) -> Effects {
         Effects {
+            purpose: Purpose::Maintenance,
             commits: Commits::ToOwnTable,
             deletes: Deletes::OwnFiles { directory: None },
             applies_to_replicas: false,

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::effects::Effects;
+use super::effects::{Effects, Purpose};
 use super::file_selection::{FileSelection, FileSelector};
 use super::traits::{Amounts, Detail, Output, Row, Spec, Tense};
 use crate::api::is_default;
@@ -40,7 +40,7 @@ impl Spec for ListTrashSpec {
     type Output = ListTrashResult;
 
     fn effects(&self) -> Effects {
-        Effects::reading_only()
+        Effects::reading_only(Purpose::Listing)
     }
 
     fn parse(&self, problems: &mut Problems) -> Self::Settings {

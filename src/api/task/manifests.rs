@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::branch;
-use super::effects::{Commits, Deletes, Effects, SkippedFormat};
+use super::effects::{Commits, Deletes, Effects, Purpose, SkippedFormat};
 use super::traits::{Amounts, Detail, Output, Row, Spec, Tense};
 use crate::api::problems::Problems;
 use crate::api::{TableFormat, is_default, quantity};
@@ -55,6 +55,7 @@ impl Spec for RewriteManifestsSpec {
 
     fn effects(&self) -> Effects {
         Effects {
+            purpose: Purpose::Maintenance,
             commits: Commits::ToOwnTable,
             // The only files that it deletes are its own new files that were not committed.
             deletes: Deletes::Nothing,

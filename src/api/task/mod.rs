@@ -41,7 +41,7 @@ pub use self::compaction::{
 };
 pub use self::copy::{CopyTableResult, CopyTableSettings, CopyTableSpec, OnDiverged, Verification};
 pub use self::demote::{DemoteTableResult, DemoteTableSpec};
-pub use self::effects::{Commits, Deletes, Effects};
+pub use self::effects::{Commits, Deletes, Effects, Purpose};
 pub use self::expiry::{ExpireSnapshotsResult, ExpireSnapshotsSettings, ExpireSnapshotsSpec};
 pub use self::file_selection::{FileSelection, FileSelector, OUTCOMES};
 pub use self::inventory::{InventoryLevel, UpdateInventoryResult, UpdateInventorySpec};
@@ -155,9 +155,26 @@ pub enum TaskSpec<'a> {
     ListTrash(&'a ListTrashSpec),
 }
 
+/// One field of a [`Task`], which may or may not be set.
+struct TaskField<'a> {
+    name: &'static str,
+    spec: Option<TaskSpec<'a>>,
+    /// Returns the effects that the task has with its default options.
+    default_effects: fn() -> Effects,
+}
+
+impl<'a> TaskField<'a> {
+    fn new<S: Spec + Default>(value: &'a Option<S>, variant: fn(&'a S) -> TaskSpec<'a>) -> Self {
+        Self {
+            name: S::NAME,
+            spec: value.as_ref().map(variant),
+            default_effects: || S::default().effects(),
+        }
+    }
+}
+
 impl Task {
-    /// Returns the name and the value of every field.
-    fn fields(&self) -> Vec<(&'static str, Option<TaskSpec<'_>>)> {
+    fn fields(&self) -> Vec<TaskField<'_>> {
         let Self {
             delete_orphan_files,
             expire_snapshots,
@@ -177,74 +194,22 @@ impl Task {
             list_trash,
         } = self;
         vec![
-            (
-                DeleteOrphanFilesSpec::NAME,
-                delete_orphan_files
-                    .as_ref()
-                    .map(TaskSpec::DeleteOrphanFiles),
-            ),
-            (
-                ExpireSnapshotsSpec::NAME,
-                expire_snapshots.as_ref().map(TaskSpec::ExpireSnapshots),
-            ),
-            (
-                ResolveCommitsSpec::NAME,
-                resolve_commits.as_ref().map(TaskSpec::ResolveCommits),
-            ),
-            (
-                RewriteTablePathSpec::NAME,
-                rewrite_table_path.as_ref().map(TaskSpec::RewriteTablePath),
-            ),
-            (
-                CopyTableSpec::NAME,
-                copy_table.as_ref().map(TaskSpec::CopyTable),
-            ),
-            (
-                VerifyTableSpec::NAME,
-                verify_table.as_ref().map(TaskSpec::VerifyTable),
-            ),
-            (
-                PromoteReplicaSpec::NAME,
-                promote_replica.as_ref().map(TaskSpec::PromoteReplica),
-            ),
-            (
-                DemoteTableSpec::NAME,
-                demote_table.as_ref().map(TaskSpec::DemoteTable),
-            ),
-            (
-                RestoreFilesSpec::NAME,
-                restore_files.as_ref().map(TaskSpec::RestoreFiles),
-            ),
-            (
-                EnableRowTrackingSpec::NAME,
-                enable_row_tracking
-                    .as_ref()
-                    .map(TaskSpec::EnableRowTracking),
-            ),
-            (
-                UpdateInventorySpec::NAME,
-                update_inventory.as_ref().map(TaskSpec::UpdateInventory),
-            ),
-            (
-                RewriteDataFilesSpec::NAME,
-                rewrite_data_files.as_ref().map(TaskSpec::RewriteDataFiles),
-            ),
-            (
-                RewriteManifestsSpec::NAME,
-                rewrite_manifests.as_ref().map(TaskSpec::RewriteManifests),
-            ),
-            (
-                CheckpointLogSpec::NAME,
-                checkpoint_log.as_ref().map(TaskSpec::CheckpointLog),
-            ),
-            (
-                ReadReportSpec::NAME,
-                read_report.as_ref().map(TaskSpec::ReadReport),
-            ),
-            (
-                ListTrashSpec::NAME,
-                list_trash.as_ref().map(TaskSpec::ListTrash),
-            ),
+            TaskField::new(delete_orphan_files, TaskSpec::DeleteOrphanFiles),
+            TaskField::new(expire_snapshots, TaskSpec::ExpireSnapshots),
+            TaskField::new(resolve_commits, TaskSpec::ResolveCommits),
+            TaskField::new(rewrite_table_path, TaskSpec::RewriteTablePath),
+            TaskField::new(copy_table, TaskSpec::CopyTable),
+            TaskField::new(verify_table, TaskSpec::VerifyTable),
+            TaskField::new(promote_replica, TaskSpec::PromoteReplica),
+            TaskField::new(demote_table, TaskSpec::DemoteTable),
+            TaskField::new(restore_files, TaskSpec::RestoreFiles),
+            TaskField::new(enable_row_tracking, TaskSpec::EnableRowTracking),
+            TaskField::new(update_inventory, TaskSpec::UpdateInventory),
+            TaskField::new(rewrite_data_files, TaskSpec::RewriteDataFiles),
+            TaskField::new(rewrite_manifests, TaskSpec::RewriteManifests),
+            TaskField::new(checkpoint_log, TaskSpec::CheckpointLog),
+            TaskField::new(read_report, TaskSpec::ReadReport),
+            TaskField::new(list_trash, TaskSpec::ListTrash),
         ]
     }
 
@@ -253,14 +218,14 @@ impl Task {
         let tests: Vec<String> = Self::default()
             .fields()
             .iter()
-            .map(|(name, _)| format!("has(self.{name})"))
+            .map(|field| format!("has(self.{})", field.name))
             .collect();
         format!("[{}].exists_one(set, set)", tests.join(", "))
     }
 
     /// Returns the spec of each field that is set. A valid task has exactly one.
     pub(crate) fn specs(&self) -> impl Iterator<Item = TaskSpec<'_>> {
-        self.fields().into_iter().filter_map(|(_, spec)| spec)
+        self.fields().into_iter().filter_map(|field| field.spec)
     }
 
     /// Returns the one task that is named, or `None` if there are none or several.
@@ -273,18 +238,19 @@ impl Task {
     /// Returns the field name of the task, such as `expireSnapshots`.
     pub(crate) fn name(&self) -> Option<&'static str> {
         let mut fields = self.fields().into_iter();
-        fields.find_map(|(name, spec)| spec.map(|_| name))
+        fields.find_map(|field| field.spec.map(|_| field.name))
     }
 
     /// Returns whether the task only lists Lakewarden's own records.
     pub(crate) fn is_listing(&self) -> bool {
-        self.read_report.is_some() || self.list_trash.is_some()
+        self.specs()
+            .any(|spec| spec.effects().purpose == Purpose::Listing)
     }
 
     /// Records the problems of this task, which is at `path` in its resource.
     pub(crate) fn validate(&self, path: &str, problems: &mut Problems) {
         problems.require(self.spec().is_some(), path, EXACTLY_ONE_ADVICE);
-        for (name, spec) in self.fields() {
+        for TaskField { name, spec, .. } in self.fields() {
             if let Some(spec) = spec {
                 problems.add_nested(&format!("{path}.{name}"), spec.problems());
             }
@@ -294,12 +260,9 @@ impl Task {
 
 /// Returns whether the task with this name frees space or compacts a table of this format.
 pub fn is_maintenance(task: &str, format: TableFormat) -> bool {
-    match task {
-        DeleteOrphanFilesSpec::NAME | RewriteDataFilesSpec::NAME => true,
-        ExpireSnapshotsSpec::NAME | RewriteManifestsSpec::NAME => format == TableFormat::Iceberg,
-        CheckpointLogSpec::NAME => format == TableFormat::Delta,
-        _ => false,
-    }
+    let unset = Task::default();
+    let mut fields = unset.fields().into_iter();
+    fields.any(|field| field.name == task && (field.default_effects)().maintains(format))
 }
 
 /// Returns the effects of each of `tasks`, in order.
@@ -375,13 +338,31 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_task_maintains_only_the_formats_that_it_does_not_skip() {
+        let maintaining = |format| {
+            let unset = Task::default();
+            let names = unset.fields().into_iter().map(|field| field.name);
+            let names: Vec<_> = names.filter(|name| is_maintenance(name, format)).collect();
+            names.join(" ")
+        };
+        assert_eq!(
+            maintaining(TableFormat::Iceberg),
+            "deleteOrphanFiles expireSnapshots rewriteDataFiles rewriteManifests"
+        );
+        assert_eq!(
+            maintaining(TableFormat::Delta),
+            "deleteOrphanFiles rewriteDataFiles checkpointLog"
+        );
+    }
+
+    #[test]
     fn each_name_is_the_serialised_name_of_its_field_and_of_its_result() {
-        for (name, _) in Task::default().fields() {
+        for TaskField { name, .. } in Task::default().fields() {
             let task: Task = serde_json::from_value(json!({name: {"prefixes": []}})).unwrap();
             let fields = task.fields();
-            let set: Vec<_> = fields.iter().filter(|(_, spec)| spec.is_some()).collect();
+            let set: Vec<_> = fields.iter().filter(|field| field.spec.is_some()).collect();
             assert_eq!(set.len(), 1, "{name}");
-            assert_eq!(set[0].0, name);
+            assert_eq!(set[0].name, name);
 
             let result: TaskResult = serde_json::from_value(json!({name: {}})).unwrap();
             let output = result.output().unwrap();

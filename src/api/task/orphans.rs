@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::effects::{Commits, Deletes, Effects};
+use super::effects::{Commits, Deletes, Effects, Purpose};
 use super::kept::KeptByReason;
 use super::traits::{Amounts, Detail, Output, Row, Spec, Tense, drop_first, labelled};
 use super::trash::{self, TrashSpec};
@@ -221,6 +221,7 @@ impl Spec for DeleteOrphanFilesSpec {
 
     fn effects(&self) -> Effects {
         Effects {
+            purpose: Purpose::Maintenance,
             commits: Commits::Nowhere,
             deletes: Deletes::OwnFiles {
                 directory: self.location.clone(),

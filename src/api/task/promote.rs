@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::effects::{Commits, Deletes, Effects};
+use super::effects::{Commits, Deletes, Effects, Purpose};
 use super::traits::{Amounts, Detail, Output, Row, Spec, Tense, labelled};
 use crate::api::is_default;
 use crate::api::problems::Problems;
@@ -55,6 +55,7 @@ impl Spec for PromoteReplicaSpec {
 
     fn effects(&self) -> Effects {
         Effects {
+            purpose: Purpose::ChangeOfRole,
             commits: Commits::ToOwnTable,
             deletes: Deletes::Nothing,
             applies_to_replicas: true,

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::effects::Effects;
+use super::effects::{Effects, Purpose};
 use super::file_selection::{FileSelection, FileSelector};
 use super::traits::{Amounts, Detail, Output, Row, Spec, Tense};
 use crate::api::is_default;
@@ -52,7 +52,7 @@ impl Spec for ReadReportSpec {
     type Output = ReadReportResult;
 
     fn effects(&self) -> Effects {
-        Effects::reading_only()
+        Effects::reading_only(Purpose::Listing)
     }
 
     fn parse(&self, problems: &mut Problems) -> Self::Settings {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::effects::{Commits, Deletes, Effects};
+use super::effects::{Commits, Deletes, Effects, Purpose};
 use super::traits::{Amounts, Detail, Output, Row, Spec, Tense};
 use crate::api::is_default;
 use crate::api::names::is_commit_id;
@@ -47,6 +47,7 @@ impl Spec for ResolveCommitsSpec {
 
     fn effects(&self) -> Effects {
         Effects {
+            purpose: Purpose::Other,
             commits: Commits::ResendsUnsettled,
             deletes: Deletes::Nothing,
             applies_to_replicas: true,

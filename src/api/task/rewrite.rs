@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::effects::{Commits, Deletes, Effects, SkippedFormat};
+use super::effects::{Commits, Deletes, Effects, Purpose, SkippedFormat};
 use super::traits::{Amounts, Detail, Output, Row, Spec, Tense, drop_first, labelled};
 use crate::api::prefixes::{self, MAX_PREFIXES, PrefixPair, Prefixes};
 use crate::api::problems::Problems;
@@ -74,6 +74,7 @@ impl Spec for RewriteTablePathSpec {
 
     fn effects(&self) -> Effects {
         Effects {
+            purpose: Purpose::Other,
             commits: Commits::Nowhere,
             deletes: Deletes::Nothing,
             applies_to_replicas: true,

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::effects::{Commits, Deletes, Effects, SkippedFormat};
+use super::effects::{Commits, Deletes, Effects, Purpose, SkippedFormat};
 use super::traits::{Amounts, Detail, Output, Row, Spec, Tense, labelled};
 use crate::api::problems::Problems;
 use crate::api::{TableFormat, is_default};
@@ -61,6 +61,7 @@ impl Spec for EnableRowTrackingSpec {
 
     fn effects(&self) -> Effects {
         Effects {
+            purpose: Purpose::Other,
             commits: Commits::ToOwnTable,
             deletes: Deletes::Nothing,
             applies_to_replicas: false,

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::effects::Effects;
+use super::effects::{Effects, Purpose};
 use super::traits::{Amounts, Detail, Output, Row, Spec, Tense};
 use crate::api::problems::Problems;
 use crate::common::text::counted;
@@ -34,7 +34,7 @@ impl Spec for VerifyTableSpec {
     type Output = VerifyTableResult;
 
     fn effects(&self) -> Effects {
-        Effects::reading_only()
+        Effects::reading_only(Purpose::Other)
     }
 
     fn parse(&self, _problems: &mut Problems) {}

@@ -12,6 +12,7 @@ use super::{Action, Step, shards};
 use crate::api::commit::CommitUpdate;
 use crate::api::condition::{self, COMMITTED, ConditionState};
 use crate::api::protocol::Stage;
+use crate::api::task::{Purpose, effects_of};
 use crate::api::{Failure, MaintenanceRun, MaintenanceRunStatus, Reason, Table, TaskResult};
 use crate::common::duration;
 use crate::operator::commits;
@@ -240,9 +241,8 @@ fn survey_after_change_of_role(
     table: Option<&Table>,
     now: &Time,
 ) -> Option<Action> {
-    let mut tasks = run.spec.tasks.iter();
-    let changes_role =
-        tasks.any(|task| task.promote_replica.is_some() || task.demote_table.is_some());
+    let mut effects = effects_of(&run.spec.tasks);
+    let changes_role = effects.any(|effects| effects.purpose == Purpose::ChangeOfRole);
     let table = table.filter(|_| changes_role && !run.spec.dry_run)?;
     Some(Action::RequestSurvey {
         catalog: ObjectRef::new(&table.spec.catalog_ref.name).within(&table.namespace()?),
