@@ -89,7 +89,8 @@ impl Committer<'_> {
                 proposal,
                 resend_rule,
             } => {
-                let (store, mut intent) = self.begin_attempt(&proposal.subject().identity());
+                let (store, mut intent) =
+                    self.begin_attempt(&proposal.subject().identity()).await?;
                 intent.table_uuid = proposal.lasting_uuid().cloned();
                 intent.snapshot = proposal.new_snapshot().map(AddedSnapshot::of);
                 let staged = store.state.staged_file(&intent.id, intent.attempt);
@@ -100,7 +101,7 @@ impl Committer<'_> {
             }
             Commit::Delta(commit) => {
                 check_writers_are_conditional(self.table, &commit.table.location)?;
-                let (store, mut intent) = self.begin_attempt(commit.table);
+                let (store, mut intent) = self.begin_attempt(commit.table).await?;
                 // A replica's id changes when it receives a commit that replaced the source.
                 if !self.table.is_replica {
                     intent.table_uuid = commit.table.uuid.clone();
@@ -145,12 +146,21 @@ impl Committer<'_> {
     }
 
     /// Numbers the next attempt on `table`, and returns its intent and the store for that.
-    fn begin_attempt(&self, table: &TableIdentity) -> (IntentStore<'_>, Intent) {
+    ///
+    /// A run normally looks for earlier commits before it plans. If it has not, that is done here,
+    /// so that no task can commit while an earlier commit can still land.
+    async fn begin_attempt(
+        &self,
+        table: &TableIdentity,
+    ) -> Result<(IntentStore<'_>, Intent), Error> {
         let store = IntentStore::of(&self.table.connection, table);
+        if !self.ledger.has_checked(store.state.root()) {
+            self.check_no_commit_can_land(table).await?;
+        }
         let number = self.ledger.next_attempt(store.state.root());
         let mut intent = Intent::new(&self.ledger.id, number.on_table);
         intent.sequence = number.in_run;
-        (store, intent)
+        Ok((store, intent))
     }
 
     /// Stores the intent, and only then sends its request.

@@ -16,6 +16,8 @@ pub struct Ledger {
     pub commits_to_resolve: Vec<UnsettledCommit>,
     /// For each attempt so far, the state location of its table.
     attempts: Mutex<Vec<Location>>,
+    /// The state locations of the tables whose earlier commits this run has checked.
+    checked: Mutex<Vec<Location>>,
     update: Mutex<Vec<CommitUpdate>>,
     has_request_under_way: AtomicBool,
 }
@@ -44,9 +46,24 @@ impl Ledger {
             id,
             commits_to_resolve: asked,
             attempts: Mutex::default(),
+            checked: Mutex::default(),
             update: Mutex::default(),
             has_request_under_way: AtomicBool::new(false),
         }
+    }
+
+    /// Notes that no earlier commit stands in the way of one to the table with this state location.
+    pub(super) fn record_check(&self, state_location: &Location) {
+        if !self.has_checked(state_location) {
+            lock(&self.checked).push(state_location.clone());
+        }
+    }
+
+    pub(super) fn has_checked(&self, state_location: &Location) -> bool {
+        let checked = lock(&self.checked);
+        checked
+            .iter()
+            .any(|other| other.is_same_location(state_location))
     }
 
     /// Numbers a new attempt on the table that has this state location.

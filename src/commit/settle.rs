@@ -63,6 +63,8 @@ impl Committer<'_> {
                 return Err(still_open(&attempt.update));
             }
         }
+        let store = IntentStore::of(&self.table.connection, table);
+        self.ledger.record_check(store.state.root());
         Ok(())
     }
 
@@ -81,6 +83,7 @@ impl Committer<'_> {
                 return Err(still_open(&update));
             }
         }
+        self.ledger.record_check(store.state.root());
         Ok(())
     }
 
