@@ -153,6 +153,24 @@ def test_a_target_that_someone_else_has_written_is_refused_or_replaced(delta, re
     assert (replica.ids(), replica.ids(1), replica.versions()) == ([1, 2, 3, 4, 5], [1, 99], [0, 1, 3, 4])
 
 
+def test_a_replica_of_a_replaced_table_is_replaced_too_and_a_new_one_starts_at_the_replacement(delta, replica):
+    chained = delta.sibling("chained")
+    delta.write(1).copy(replica)
+    replica.write(99).copy(chained)
+    delta.write(2).write(3).copy(replica, onDiverged="Replace")
+    delta.write(4).copy(replica)
+
+    replica.copy(chained)
+    assert (chained.ids(), chained.versions()) == ([1, 2, 3, 4], [0, 1, 3])
+    delta.write(5).copy(replica)
+    replica.copy(chained, prune=True)
+    assert chained.ids() == [1, 2, 3, 4, 5]
+
+    new = delta.sibling("new")
+    replica.copy(new)
+    assert (new.ids(), new.ids(2), new.versions()) == ([1, 2, 3, 4, 5], [1, 2, 3], [2, 3, 4])
+
+
 def test_a_recreated_source_or_an_occupied_directory_is_refused(delta, replica, lake):
     delta.write(1).copy(replica)
     shutil.rmtree(delta.root)

@@ -1,5 +1,7 @@
 """A demoted table continues from the history that it shares with its new source, and loses no commit unasked."""
 
+import os
+
 import pytest
 from pyiceberg.types import StringType
 
@@ -302,3 +304,20 @@ def test_copies_go_on_after_a_fail_back_to_a_commit_with_an_absolute_path(tmp_pa
     second.write(2)
     second.copies_to(first, verifyInterval="0s")
     assert first.ids() == second.ids() and 2 in first.ids()
+
+
+def test_a_fail_back_brings_none_of_the_delta_history_that_a_copy_has_replaced(tmp_path):
+    first, second = replicated(DeltaSite, tmp_path)
+    second.write(99).open().create_checkpoint()
+    for id in 2, 3, 4:
+        first.write(id)
+    first.copies_to(second, onDiverged="Replace")
+    second.promote()
+    second.write(5)
+    commit_time = os.path.getmtime(f"{first.delta.root}/_delta_log/{2:020}.json")
+    first.demote()
+
+    second.copies_to(first)
+
+    assert [first.ids(version) for version in range(6)] == [list(range(version + 1)) for version in range(6)]
+    assert os.path.getmtime(f"{first.delta.root}/_delta_log/{2:020}.json") == commit_time

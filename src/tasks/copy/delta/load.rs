@@ -9,7 +9,7 @@ use crate::common::{Error, ErrorKind, host};
 use crate::delta::paths::PathMapping;
 use crate::delta::table::DeltaTable;
 use crate::removal::guards;
-use crate::replica::Target;
+use crate::replica::{ReplicaRecords, Target};
 use crate::table::Table;
 use crate::tasks::copy::demoted::DiscardedCommits;
 use crate::tasks::copy::replica_files::ReplicaFiles;
@@ -41,6 +41,14 @@ impl DeltaCopy<'_> {
         };
         let connection = context.catalog(settings.target.target_catalog_ref.as_ref())?;
         let identity = source.identity();
+        let source_records = ReplicaRecords::of(&context.table.connection, &identity);
+        let replaced_at = source_records.first_source_version().await?;
+        if let Some(replica) = &known_replica
+            && replica.snapshot.version < replaced_at
+        {
+            // A routine copy can only add commits to the replica's state.
+            return Box::pin(self.load_source_and_target(planned, None)).await;
+        }
         let target = Target::of(&context.table, &identity, &settings.target, connection)?;
         check_local_prefixes(self.prefixes, &context.table.connection).await?;
         let records = prepare_target(context, &target).await?;
@@ -97,6 +105,7 @@ impl DeltaCopy<'_> {
         };
         self.examine_replica(&mut tables, &source, verified_ms)
             .await?;
+        tables.skip_replaced_history(replaced_at);
         Ok(tables)
     }
 

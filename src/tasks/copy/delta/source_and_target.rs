@@ -39,8 +39,8 @@ pub struct SourceAndTarget {
     pub discarded: DiscardedCommits,
     /// If this is set, `replica` is the version that remains once it has been applied.
     pub truncation: Option<Truncation>,
-    /// The version from which the replica's log consists of the source's commits. Below it are the
-    /// commits of another writer, which a copy has replaced.
+    /// The version from which the replica's log consists of the source's commits. Below it, one of
+    /// the two logs has the commits of another writer, which a copy has replaced.
     pub first_source_version: u64,
     /// Whether shards have copied the end version's data files.
     pub follows_shards: bool,
@@ -62,6 +62,21 @@ impl SourceAndTarget {
 
     pub fn target_stores(&self) -> &Stores {
         self.target.handle.connection.stores()
+    }
+
+    /// Keeps the source's history before `replaced_at` out of the replica. At that version, a copy
+    /// replaced the source's own state, so the earlier commits do not lead to the later ones.
+    pub fn skip_replaced_history(&mut self, replaced_at: u64) {
+        let end = self.end.snapshot.version;
+        if end < replaced_at {
+            return;
+        }
+        let is_behind = self
+            .replica_version()
+            .is_some_and(|version| version < replaced_at);
+        // A replica from before the replacement must be replaced too.
+        let first = if is_behind { end } else { replaced_at };
+        self.first_source_version = self.first_source_version.max(first);
     }
 
     /// Returns the versions whose log files may be copied to the replica.
