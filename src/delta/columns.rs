@@ -89,6 +89,17 @@ impl Columns {
         &self.physical.fields[self.data_column_count..]
     }
 
+    /// Returns whether a file's `partitionValues` has a key that is not exactly the physical name of
+    /// a partition column. Its values cannot be trusted then, because a missing key stands for null.
+    pub fn has_unknown_partition_key(&self, values: &Json) -> bool {
+        let fields = self.partition_fields();
+        let mut keys = values
+            .as_object()
+            .into_iter()
+            .flat_map(|values| values.keys());
+        keys.any(|key| fields.iter().all(|field| field.name != *key))
+    }
+
     pub fn integer_bits(&self, field: &Field) -> Option<i8> {
         self.integer_bits.get(&field.id).copied()
     }

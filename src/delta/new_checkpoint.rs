@@ -51,7 +51,8 @@ impl DeltaTable {
     ) -> Result<NewCheckpoint, Error> {
         let mut built = None;
         let writing = async {
-            let mut replay = Replay::start(self, stores, ActionProjection::AllStatistics).await?;
+            let projection = ActionProjection::all_statistics(&self.snapshot.metadata);
+            let mut replay = Replay::start(self, stores, projection).await?;
             built = Some(self.encode(&mut replay, format).await?);
             Ok(replay.in_checkpoint)
         };

@@ -1,5 +1,7 @@
 //! The projections under which a log is read.
 
+use super::Metadata;
+
 /// Says which actions of a checkpoint are decoded, and which of their fields. A commit is always
 /// parsed whole, so a reader may also receive other actions.
 #[derive(Clone, Copy, PartialEq)]
@@ -13,12 +15,20 @@ pub enum ActionProjection {
     /// All fields, except for parsed partition values and parsed column statistics.
     AllFields,
     /// All fields. Statistics that a checkpoint has only as columns are converted to JSON.
-    AllStatistics,
+    AllStatistics { has_timestamp_ntz: bool },
 }
 
 const PATH_FIELDS: [&str; 4] = ["path", "size", "deletionTimestamp", "deletionVector"];
 
 impl ActionProjection {
+    /// Returns the projection that keeps the statistics of the table with this metadata.
+    pub fn all_statistics(metadata: &Metadata) -> Self {
+        let schema = metadata.schema_string().unwrap_or_default();
+        Self::AllStatistics {
+            has_timestamp_ntz: schema.contains("\"timestamp_ntz\""),
+        }
+    }
+
     /// Returns whether the leaf column with this path is decoded.
     pub(super) fn includes(self, column: &[String]) -> bool {
         let part = |index: usize| column.get(index).map_or("", String::as_str);
@@ -31,7 +41,9 @@ impl ActionProjection {
             ("add" | "remove", Self::Paths) => PATH_FIELDS.contains(&part(1)),
             ("add" | "remove", _) => match part(1) {
                 "partitionValues_parsed" => false,
-                "stats_parsed" => self == Self::AllStatistics || part(2) == "numRecords",
+                "stats_parsed" => {
+                    matches!(self, Self::AllStatistics { .. }) || part(2) == "numRecords"
+                }
                 _ => true,
             },
             _ => false,

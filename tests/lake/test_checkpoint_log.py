@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from datetime import datetime
 from pathlib import Path
 
 import pyarrow.parquet
@@ -10,7 +11,7 @@ import pytest
 from deltalake import CommitProperties, Transaction
 
 from support import product
-from support.delta import NO_RETENTION, field
+from support.delta import NO_RETENTION, field, of_kind
 from support.proxy import s3_error
 from support.tables import OLD
 
@@ -211,3 +212,39 @@ def test_a_large_checkpoint_on_s3_is_read_in_ranges(s3_delta, s3_proxy):
     reads = [each for each in s3_proxy.requests if each.method == "GET" and each.path.endswith("checkpoint.parquet")]
     assert reads and all("range" in map(str.lower, request.headers) for request in reads)
     assert len(s3_delta.open().file_uris()) == 4999
+    checkpoint = pyarrow.BufferReader(s3_delta.read(f"_delta_log/{2:020}.checkpoint.parquet"))
+    adds = filter(None, pyarrow.parquet.read_table(checkpoint)["add"].to_pylist())
+    tags = {add["path"]: add["tags"] for add in of_kind("add", s3_delta.actions(1))[1:]}
+    assert {add["path"]: dict(add["tags"]) for add in adds} == tags
+
+
+@pytest.mark.parametrize(
+    ("kind", "unit", "expected"),
+    [
+        ("timestamp", "ms", {"at": "2026-01-01T10:00:00.000Z"}),
+        ("timestamp", "us", {"at": "2026-01-01T10:00:00.000Z"}),
+        ("timestamp_ntz", "us", {"at": "2026-01-01T10:00:00.000"}),
+        ("timestamp_ntz", "ms", None),
+    ],
+)
+def test_a_bound_that_a_checkpoint_stores_without_a_time_zone_gets_the_type_of_its_column(delta, kind, unit, expected):
+    delta.create([field("at", kind)], properties={"delta.checkpointInterval": "1"})
+    delta.set_features(readers=["timestampNtz"])
+    delta.commit({"add": {"path": "a", "size": 1, "partitionValues": {}, "modificationTime": 0, "dataChange": True}})
+    delta.checkpoint()
+    file = Path(delta.root, f"_delta_log/{2:020}.checkpoint.parquet")
+    actions = pyarrow.parquet.read_table(file)
+    adds = actions["add"].combine_chunks()
+    bounds = pyarrow.struct({"minValues": pyarrow.struct({"at": pyarrow.timestamp(unit)})})
+    parsed = pyarrow.array([{"minValues": {"at": datetime(2026, 1, 1, 10)}}] * len(adds), bounds)
+    members = [*adds.type, pyarrow.field("stats_parsed", bounds)]
+    columns = [*map(adds.field, range(adds.type.num_fields)), parsed]
+    adds = pyarrow.StructArray.from_arrays(columns, fields=members, mask=adds.is_null())
+    pyarrow.parquet.write_table(actions.drop_columns("add").append_column("add", adds), file)
+    delta.set({"owner": "a"})
+
+    delta.checkpoint()
+
+    actions = pyarrow.parquet.read_table(Path(delta.root, f"_delta_log/{3:020}.checkpoint.parquet"))
+    (add,) = filter(None, actions["add"].to_pylist())
+    assert json.loads(add["stats"] or "{}").get("minValues") == expected

@@ -317,6 +317,17 @@ def test_a_file_that_engines_read_differently_is_skipped(delta, content, footer,
     assert reason in result["skippedByReason"][0]["reason"]
 
 
+def test_files_whose_partition_values_have_another_name_are_not_merged(delta):
+    delta.create([field("id", "long"), field("Region", "string")], ["region"])
+    for id, region in enumerate(["eu", "us"]):
+        delta.add_file({"id": [id]}, partitionValues={"region": region})
+    result = delta.compact().result
+    assert pick(result, "rewrittenFiles", "skippedFiles") == (0, 2)
+    assert "not named after a partition column" in result["skippedByReason"][0]["reason"]
+    delta.set({"delta.checkpointInterval": "1", "delta.checkpoint.writeStatsAsStruct": "true"})
+    assert "not named after a partition column" in delta.refuses("UnsupportedTable", "checkpointLog")
+
+
 def test_a_file_without_statistics_is_counted_by_its_footer_and_a_damaged_one_fails_only_its_group(delta):
     partitioned(delta, ["a", "b"])
     for version in delta.versions():

@@ -27,18 +27,21 @@ use crate::delta::columns::Columns;
 use crate::delta::statistics::{Bound, bound_to_json, has_bounds, json_object};
 
 /// Converts a value of `stats_parsed` to JSON. It leaves out the bounds that JSON cannot hold.
-pub fn statistics_to_json(statistics: Cell<'_>) -> Option<String> {
+///
+/// Some writers store the bounds of a `timestamp` column without a time zone. Such a bound counts as
+/// local time only if the table has a `timestamp_ntz` column, whose unit is always the microsecond.
+pub fn statistics_to_json(statistics: Cell<'_>, has_timestamp_ntz: bool) -> Option<String> {
     json_object(statistics.members().map(|(name, statistic)| {
         let bound = if name == "maxValues" {
             Bound::Upper
         } else {
             Bound::Lower
         };
-        (name, to_json(statistic, bound))
+        (name, to_json(statistic, bound, has_timestamp_ntz))
     }))
 }
 
-fn to_json(cell: Cell<'_>, bound: Bound) -> Option<String> {
+fn to_json(cell: Cell<'_>, bound: Bound, has_timestamp_ntz: bool) -> Option<String> {
     let Cell { array, row } = cell;
     let timestamp = |is_utc| Type::Timestamp {
         unit: TimeUnit::Microsecond,
@@ -46,8 +49,8 @@ fn to_json(cell: Cell<'_>, bound: Bound) -> Option<String> {
     };
     let value_type = match array.data_type() {
         DataType::Struct(_) => {
-            let members = cell.members();
-            return json_object(members.map(|(name, member)| (name, to_json(member, bound))));
+            let convert = |(name, member)| (name, to_json(member, bound, has_timestamp_ntz));
+            return json_object(cell.members().map(convert));
         }
         DataType::Int8 => return Some(array.as_primitive::<Int8Type>().value(row).to_string()),
         DataType::Int16 => return Some(array.as_primitive::<Int16Type>().value(row).to_string()),
@@ -55,12 +58,15 @@ fn to_json(cell: Cell<'_>, bound: Bound) -> Option<String> {
             let micros = int96_to_micros(array.as_fixed_size_binary().value(row))?;
             return bound_to_json(&Value::Long(micros), &timestamp(true), bound);
         }
-        DataType::Timestamp(ArrowUnit::Millisecond, zone) => {
+        DataType::Timestamp(ArrowUnit::Millisecond, None) if has_timestamp_ntz => return None,
+        DataType::Timestamp(ArrowUnit::Millisecond, _) => {
             let millis = array.as_primitive::<TimestampMillisecondType>().value(row);
             let micros = Value::Long(millis.checked_mul(1000)?);
-            return bound_to_json(&micros, &timestamp(zone.is_some()), bound);
+            return bound_to_json(&micros, &timestamp(true), bound);
         }
-        DataType::Timestamp(ArrowUnit::Microsecond, zone) => timestamp(zone.is_some()),
+        DataType::Timestamp(ArrowUnit::Microsecond, zone) => {
+            timestamp(zone.is_some() || !has_timestamp_ntz)
+        }
         DataType::Boolean => Type::Boolean,
         DataType::Int32 => Type::Int,
         DataType::Int64 => Type::Long,
@@ -126,6 +132,15 @@ impl ParsedColumns {
     }
 
     fn partition_values(&self, adds: &[Option<&FileAction>]) -> Result<ArrayRef, ArrowError> {
+        for add in adds.iter().flatten() {
+            let values = add.other_field("partitionValues");
+            if values.is_some_and(|values| self.columns.has_unknown_partition_key(values)) {
+                let path = &add.path;
+                return Err(ArrowError::CastError(format!(
+                    "a partition value of {path} is not named after a partition column"
+                )));
+            }
+        }
         let mut members = Vec::new();
         for field in self.columns.partition_fields() {
             let mut values = Vec::new();

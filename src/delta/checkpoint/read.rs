@@ -60,11 +60,12 @@ fn to_actions(batch: &RecordBatch, projection: ActionProjection) -> Result<Vec<A
         for cell in cells.filter(|cell| !cell.is_null()) {
             let line = MapDeserializer::new([(kind.name().as_str(), cell)].into_iter());
             let mut action = Action::deserialize(line)?;
-            if projection == ActionProjection::AllStatistics
+            if let ActionProjection::AllStatistics { has_timestamp_ntz } = projection
                 && let Some(add) = action.add.as_mut().filter(|add| add.stats.is_none())
             {
                 let parsed = cell.members().find(|(name, _)| *name == "stats_parsed");
-                add.stats = parsed.and_then(|(_, statistics)| statistics_to_json(statistics));
+                add.stats = parsed
+                    .and_then(|(_, statistics)| statistics_to_json(statistics, has_timestamp_ntz));
             }
             actions.push(action);
         }

@@ -35,6 +35,11 @@ pub fn obstacle(setup: &Setup, file: &LiveFile) -> Option<&'static str> {
         Some("the log also removes it under another spelling of its path")
     } else if !fields.iter().all(is_text_or_null) {
         Some("one of its partition values is not a string")
+    } else if setup
+        .columns
+        .has_unknown_partition_key(&file.partition_values)
+    {
+        Some("one of its partition values is not named after a partition column")
     } else if keeps_row_ids(setup) && lineage(file).is_none() {
         Some("it has no row ids, although row tracking is enabled")
     } else {

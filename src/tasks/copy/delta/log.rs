@@ -169,9 +169,8 @@ impl<'a> LogCopier<'a> {
             self.tables.mapping.map_action(&mut action)?;
             writer.push(action).map_err(to_error)
         };
-        table
-            .replay(stores, ActionProjection::AllStatistics, write_action)
-            .await?;
+        let projection = ActionProjection::all_statistics(&table.snapshot.metadata);
+        table.replay(stores, projection, write_action).await?;
         let content = writer.finish().map_err(to_error)?;
         Ok((checkpoint::classic_name(version), content))
     }
