@@ -1,6 +1,7 @@
 """Other writers act on a Delta table on S3 while a compaction's requests are held."""
 
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -47,6 +48,21 @@ def test_an_append_never_conflicts(table, s3_proxy):
     outcome = compact_while(table, s3_proxy, lambda: table.write(7, columns={"k": ["a"]}))
     assert pick(outcome.result, "rewrittenFiles", "conflictedGroups", "commits") == (4, 0, 1)
     assert table.ids() == [0, 1, 2, 3, 7, 10, 11, 12, 13]
+
+
+def test_the_in_commit_timestamp_follows_that_of_a_writer_whose_clock_is_ahead(table, s3_proxy):
+    def stamp(milliseconds):
+        return {"commitInfo": {"inCommitTimestamp": milliseconds}}
+
+    now = int(time.time() * 1000)
+    table.set_features("inCommitTimestamp")
+    table.commit(
+        stamp(now),
+        {"metaData": table.latest("metaData") | {"configuration": {"delta.enableInCommitTimestamps": "true"}}},
+    )
+    outcome = compact_while(table, s3_proxy, lambda: table.commit(stamp(now + 3_600_000)))
+    assert pick(outcome.result, "rewrittenFiles", "commits") == (4, 1)
+    assert table.actions(table.versions()[-1])[0]["commitInfo"]["inCommitTimestamp"] == now + 3_600_001
 
 
 def test_an_append_that_raises_the_mark_of_an_identity_column_does_not_conflict(table, s3_proxy):

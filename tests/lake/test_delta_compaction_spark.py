@@ -75,6 +75,16 @@ def test_rows_keep_their_ids_through_vectors_renames_and_drops(spark, delta, mod
     table.sql("DELETE FROM $t WHERE id = 0")
     assert table.rows(columns=TRACKED) == before[1:]
 
+    # The checkpoint's statistics and partition values have the physical names.
+    table.sql("ALTER TABLE $t SET TBLPROPERTIES ('delta.checkpoint.writeStatsAsStruct' = true)")
+    table.sql("ALTER TABLE $t SET TBLPROPERTIES ('delta.checkpointInterval' = 1)")
+    for path in Path(delta.root, "_delta_log").glob("*checkpoint*"):
+        path.unlink()
+    assert delta.checkpoint().result["checkpointVersion"] == delta.versions()[-1]
+    delta.clean_log()
+    assert table.rows(columns=TRACKED) == before[1:] and delta.ids() == list(range(1, 12))
+    assert [row.id for row in table.sql("SELECT id FROM $t WHERE k = 'a:1' AND s.`x y` = 2")] == [3]
+
 
 def test_spark_reads_every_type_and_prunes_correctly(spark, delta):
     """This includes delta-io/delta-rs#1286, because Spark writes its timestamps as INT96."""
