@@ -153,6 +153,15 @@ def test_a_target_that_someone_else_has_written_is_refused_or_replaced(delta, re
     assert (replica.ids(), replica.ids(1), replica.versions()) == ([1, 2, 3, 4, 5], [1, 99], [0, 1, 3, 4])
 
 
+def test_a_target_that_is_only_one_version_behind_is_replaced_whole(delta, replica):
+    delta.write(1).copy(replica)
+    replica.write(99)
+    delta.write(2).write(3).copy(replica, onDiverged="Replace")
+    assert (replica.ids(), replica.ids(1)) == ([1, 2, 3], [1, 99])
+    delta.write(4).copy(replica, prune=True)
+    assert replica.ids() == [1, 2, 3, 4]
+
+
 def test_a_replica_of_a_replaced_table_is_replaced_too_and_a_new_one_starts_at_the_replacement(delta, replica):
     chained = delta.sibling("chained")
     delta.write(1).copy(replica)

@@ -106,7 +106,10 @@ impl<'a> Candidates<'a> {
 fn initial_strategy(tables: &SourceAndTarget) -> Strategy {
     let next = tables.next_version();
     let end = tables.end.snapshot.version;
-    let can_publish_each = tables.copyable_versions().contains(&next)
+    // A commit only changes the previous state. It takes a checkpoint to replace that state.
+    let replaces_state = next > 0 && next == tables.first_source_version;
+    let can_publish_each = !replaces_state
+        && tables.copyable_versions().contains(&next)
         && end < next + MAX_SEQUENTIAL_COMMITS
         && (next..=end).all(|version| tables.end.log.commit(version).is_some());
     if can_publish_each || next > end {
