@@ -222,3 +222,9 @@ def test_progress_is_shown_only_on_a_terminal(s3_lake, s3, s3_proxy):
     release.set()
     assert process.wait() == 0
     assert lakewarden("run", "-f", file).stderr == ""
+
+
+def test_the_log_names_the_run_and_the_table(delta, monkeypatch):
+    monkeypatch.setenv("LAKEWARDEN_LOG", "info")
+    output = delta.write(1).write(2).compact().output
+    assert f"run{{run=r table={delta.root}}}:task{{task=rewriteDataFiles}}: A group was rewritten." in output
