@@ -12,10 +12,11 @@ use crate::api::{PrefixPair, ReplicaOrigin};
 use crate::catalog::Connection;
 use crate::common::location::Location;
 use crate::common::{Error, host};
+use crate::iceberg::metadata::TableMetadata;
 use crate::state::StateLocation;
 use crate::storage::Stores;
 use crate::storage::record::RecordFormat;
-use crate::table::{Table, TableIdentity};
+use crate::table::TableIdentity;
 
 /// Marks the table with this UUID and location as a replica.
 ///
@@ -90,24 +91,16 @@ pub struct SharedHistory {
 }
 
 impl SharedHistory {
-    pub fn of(table: &Table) -> Self {
-        match table {
-            Table::Iceberg(table) => {
-                let all = &table.metadata.snapshots;
-                let parents: HashSet<i64> = all
-                    .iter()
-                    .filter_map(|child| child.parent_snapshot_id)
-                    .collect();
-                let ids = all.iter().map(|snapshot| snapshot.snapshot_id);
-                Self {
-                    snapshots: ids.filter(|id| !parents.contains(id)).collect(),
-                    version: None,
-                }
-            }
-            Table::Delta(table) => Self {
-                snapshots: Vec::new(),
-                version: Some(table.snapshot.version),
-            },
+    pub fn of_snapshots(metadata: &TableMetadata) -> Self {
+        let all = &metadata.snapshots;
+        let parents: HashSet<i64> = all
+            .iter()
+            .filter_map(|child| child.parent_snapshot_id)
+            .collect();
+        let ids = all.iter().map(|snapshot| snapshot.snapshot_id);
+        Self {
+            snapshots: ids.filter(|id| !parents.contains(id)).collect(),
+            version: None,
         }
     }
 }
@@ -253,12 +246,12 @@ impl<'a> ReplicaRecords<'a> {
         Ok(has_promotion && !self.describes_another_table().await?)
     }
 
-    /// Records that the replica has been promoted at the version `table`.
-    pub async fn mark_promoted(&self, table: &Table) -> Result<(), Error> {
+    /// Records that the replica has been promoted. `copied` is the history that copies gave it.
+    pub async fn mark_promoted(&self, copied: SharedHistory) -> Result<(), Error> {
         // A demoted table that has received no copy may hold commits that its source never had.
         let shared = match self.demotion().await? {
             Some(demotion) => demotion.shared,
-            None => SharedHistory::of(table),
+            None => copied,
         };
         let promotion = Promotion {
             promoted_at: host::utc_now().to_rfc3339(),

@@ -162,6 +162,18 @@ def test_a_target_that_is_only_one_version_behind_is_replaced_whole(delta, repli
     assert replica.ids() == [1, 2, 3, 4]
 
 
+def test_an_adopted_copy_of_a_replaced_table_can_be_pruned(delta, replica):
+    delta.write(1).copy(replica)
+    replica.write(99)
+    delta.write(2).write(3).copy(replica, onDiverged="Replace")
+    adopted = delta.sibling("adopted")
+    shutil.copytree(replica.root, adopted.root, ignore=shutil.ignore_patterns("_lakewarden"))
+    replica.copy(adopted, adoptExistingFiles=True)
+    replica.clean_log()
+    replica.copy(adopted, prune=True, verifyInterval="0s")
+    assert adopted.ids() == [1, 2, 3]
+
+
 def test_a_replica_of_a_replaced_table_is_replaced_too_and_a_new_one_starts_at_the_replacement(delta, replica):
     chained = delta.sibling("chained")
     delta.write(1).copy(replica)

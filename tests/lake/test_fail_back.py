@@ -198,6 +198,32 @@ def test_the_writes_of_a_drill_are_discarded_on_request(sites):
     assert second.ids() == [0, 1, 2]
 
 
+def test_a_commit_from_before_the_promotion_is_not_discarded_unasked(sites):
+    first, second = sites
+    second.write(100)
+    first.write(2)
+    first.write(3)
+    first.forget_history()
+    second.promote()
+    second.demote()
+    assert second.last_commit() in first.copy(second).message
+    second.demote(discardCommits=True)
+    first.copies_to(second)
+    assert second.ids() == [0, 1, 2, 3]
+
+
+def test_a_commit_from_before_the_promotion_does_not_hide_one_that_was_never_copied(sites):
+    first, second = sites
+    second.write(100)
+    first.write(2)
+    second.promote()
+    second.write(101)
+    second.forget_history()
+    first.demote()
+    assert first.last_commit() in second.copy(first).message
+    assert first.ids() == [0, 1, 2]
+
+
 def test_a_demoted_table_is_not_replaced_by_a_table_with_another_uuid(sites, tmp_path):
     first, _ = sites
     stranger = type(first)(tmp_path / "stranger")
@@ -321,3 +347,34 @@ def test_a_fail_back_brings_none_of_the_delta_history_that_a_copy_has_replaced(t
 
     assert [first.ids(version) for version in range(6)] == [list(range(version + 1)) for version in range(6)]
     assert os.path.getmtime(f"{first.delta.root}/_delta_log/{2:020}.json") == commit_time
+
+
+def test_routine_copies_go_on_after_the_replacement_of_a_delta_replica_has_been_discarded(tmp_path):
+    first, second = replicated(DeltaSite, tmp_path)
+    third = DeltaSite(tmp_path / "third")
+    first.copies_to(third)
+    second.write(99)
+    for id in range(20, 24):
+        first.write(id)
+    first.copies_to(second, onDiverged="Replace")
+    third.promote()
+    second.demote(discardCommits=True)
+    third.copies_to(second)
+    for id in range(2, 7):
+        third.write(id)
+        third.copies_to(second)
+        assert second.ids() == list(range(id + 1)) == second.delta.versions()
+
+
+def test_a_delta_replica_loses_the_rows_that_its_source_has_discarded(tmp_path):
+    first, second = replicated(DeltaSite, tmp_path)
+    third = DeltaSite(tmp_path / "third")
+    first.write(99)
+    first.copies_to(third)
+    second.promote()
+    second.write(2).write(3)
+    first.demote(discardCommits=True)
+    second.copies_to(first)
+    first.forget_history()
+    first.copies_to(third, prune=True)
+    assert third.ids() == [0, 1, 2, 3]

@@ -11,6 +11,7 @@ mod old_state;
 mod replica_files;
 mod routine;
 mod shards;
+pub(super) mod shared_history;
 mod target_checks;
 mod target_directory;
 

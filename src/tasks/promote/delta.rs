@@ -6,6 +6,7 @@ use crate::common::Error;
 use crate::replica::{Replica, ReplicaRecords};
 use crate::table::Table;
 use crate::tasks::context::Access;
+use crate::tasks::copy::shared_history;
 
 pub async fn promote(replica: &Replica, access: Access<'_>) -> Result<PromoteReplicaResult, Error> {
     let context = access.read();
@@ -14,9 +15,9 @@ pub async fn promote(replica: &Replica, access: Access<'_>) -> Result<PromoteRep
     if let Access::Real(context) = access
         && !replica.is_promoted
     {
-        ReplicaRecords::of(&context.table.connection, &replica.identity)
-            .mark_promoted(&Table::from(&table))
-            .await?;
+        let records = ReplicaRecords::of(&context.table.connection, &replica.identity);
+        let copied = shared_history::of_delta(replica, &records, &table).await?;
+        records.mark_promoted(copied).await?;
     }
     Ok(PromoteReplicaResult {
         version: Some(table.snapshot.version.cast_signed()),

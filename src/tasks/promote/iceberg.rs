@@ -14,6 +14,7 @@ use crate::removal::guards;
 use crate::replica::{Replica, ReplicaRecords};
 use crate::table::Table;
 use crate::tasks::context::{Access, WriteContext};
+use crate::tasks::copy::shared_history;
 
 /// The table that a replica becomes.
 struct Promoted {
@@ -50,11 +51,12 @@ pub async fn promote(
         && !replica.is_promoted
     {
         let records = ReplicaRecords::of(&context.table.connection, &replica.identity);
+        let copied = shared_history::of_iceberg(replica, &records, &promoted.version).await?;
         if !promoted.is_registered {
             register(replica, &promoted, &records, context).await?;
             result.metadata_location = Some(promoted.handle.load_iceberg().await?.pointer);
         }
-        records.mark_promoted(&table).await?;
+        records.mark_promoted(copied).await?;
     }
     Ok(result)
 }

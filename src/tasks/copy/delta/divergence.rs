@@ -90,9 +90,11 @@ impl DeltaCopy<'_> {
 
     /// Returns whether the replica's current version is a copy of the source's version of the same
     /// number. `commit` is its commit file, which was published with `published_prefixes`.
+    ///
+    /// If only the records say so, the source's next commit is not published without a checkpoint.
     async fn is_in_source_history(
         &self,
-        tables: &SourceAndTarget,
+        tables: &mut SourceAndTarget,
         source: &DeltaTable,
         replica: &DeltaTable,
         commit: Option<&[u8]>,
@@ -113,8 +115,13 @@ impl DeltaCopy<'_> {
             let expected = mapping.map_lines(&source_file, &source_commit);
             return Ok(expected.is_ok_and(|expected| is_same_commit(commit, &expected)));
         }
-        // There are no two commits to compare. All copies of a table share its id, so the recorded
-        // location of the source must match too.
+        // There are no two commits to compare, and a fail-back may have discarded this version at the
+        // source since it was copied.
+        let next = version + 1;
+        if next <= tables.end.snapshot.version && source.log.commit(next).is_some() {
+            tables.first_source_version = next;
+        }
+        // All copies of a table share its id, so the recorded location of the source must match too.
         let record = tables.record.as_ref();
         Ok(version <= source.snapshot.version
             && replica.snapshot.metadata.id == source.snapshot.metadata.id
@@ -157,7 +164,7 @@ impl DeltaCopy<'_> {
 }
 
 /// Returns the commit file of the table's version, if it has one, and that version's fingerprint.
-async fn read_fingerprint(
+pub async fn read_fingerprint(
     stores: &Stores,
     table: &DeltaTable,
 ) -> Result<(Option<Bytes>, String), Error> {

@@ -58,7 +58,7 @@ impl DeltaCopy<'_> {
             None => if_present(DeltaTable::load(connection.stores(), target_root).await)?,
         };
         let record = records.record().await?;
-        let mut first_source_version = records.first_source_version().await?;
+        let recorded_first_version = records.first_source_version().await?;
         let mut earliest_usable = 0;
         if let Some(replica) = &replica {
             earliest_usable = replica.snapshot.version;
@@ -68,9 +68,10 @@ impl DeltaCopy<'_> {
             }
         } else {
             check_unoccupied(&target, record.as_ref(), settings, None).await?;
-            // A recorded value belongs to an earlier log in this directory.
-            first_source_version = 0;
         }
+        // A recorded value above the replica's version belongs to an earlier log in this directory,
+        // to commits that have been discarded, or to a replacement that was never published.
+        let first_source_version = recorded_first_version.min(earliest_usable);
         if settings.prune {
             guards::check_table(&Table::from(&source))?;
         }
@@ -102,6 +103,7 @@ impl DeltaCopy<'_> {
             discarded: DiscardedCommits::default(),
             truncation: None,
             first_source_version,
+            recorded_first_version,
         };
         self.examine_replica(&mut tables, &source, verified_ms)
             .await?;

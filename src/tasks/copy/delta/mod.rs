@@ -15,6 +15,7 @@ mod times;
 
 use futures::FutureExt;
 
+pub(super) use self::divergence::read_fingerprint;
 use self::log::LogCopier;
 use self::operation::PublishReplica;
 use self::plan::Strategy;
@@ -144,11 +145,10 @@ impl DeltaCopy<'_> {
             let record = tables.target.record(self.source_root, None);
             records.set_record(&record).await?;
         }
-        // A first source version that an earlier log in this directory has left would keep later
-        // copies from copying the start of the new log.
-        let starts_new_log = tables.replica.is_none() || tables.adopted_fingerprint.is_some();
-        if starts_new_log && records.first_source_version().await? > 0 {
-            records.set_first_source_version(0).await?;
+        if tables.first_source_version != tables.recorded_first_version {
+            records
+                .set_first_source_version(tables.first_source_version)
+                .await?;
         }
         Ok(())
     }

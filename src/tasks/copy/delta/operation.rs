@@ -116,9 +116,6 @@ impl<'a> PublishReplica<'a> {
             records
                 .record_fingerprint(&fingerprint(version, None), prefixes)
                 .await?;
-            if tables.first_source_version == version {
-                records.set_first_source_version(version).await?;
-            }
         }
         // If the source has cleaned up the commit file, the checkpoint takes its place.
         let file = match content {

@@ -42,6 +42,8 @@ pub struct SourceAndTarget {
     /// The version from which the replica's log consists of the source's commits. Below it, one of
     /// the two logs has the commits of another writer, which a copy has replaced.
     pub first_source_version: u64,
+    /// The value of `first_source_version` in the replica's records.
+    pub recorded_first_version: u64,
     /// Whether shards have copied the end version's data files.
     pub follows_shards: bool,
 }

@@ -17,7 +17,7 @@ use futures::FutureExt;
 
 use self::newest_first::NewestFirst;
 use self::operation::PublishReplica;
-use self::replica_state::find_fingerprint_record;
+pub(super) use self::replica_state::find_fingerprint_record;
 use self::source_and_target::SourceAndTarget;
 use super::existing::{ComparisonScope, ExistingFiles};
 use super::files::{Copier, CopyCounts, INCOMPLETE_COPY_REMEDY};
