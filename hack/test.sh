@@ -50,37 +50,31 @@ tier_lint() {
 
 tier_rust() { cargo test --locked; }
 
-# The lake tests are the longest tier. Most of them run in the background from the start, and the rest use the core that
-# the compiling tiers have freed.
-most_lake_tests() {
+# The lake tests are the longest tier. Those that need Spark share one JVM, and run while the other tiers compile. The
+# others often wait for a server, so they run in more processes than there are cores.
+lake_tests() {
   local status=0
   pytest tests/lake -m spark || status=$?
-  pytest tests/lake/test_[a-g]*.py -m "not spark" || status=$?
+  pytest tests/lake -m "not spark" --numprocesses=3 --dist=loadfile || status=$?
   return $status
 }
 
-tier_lake() {
-  local status=0
-  pytest tests/lake --ignore-glob='*/test_[a-g]*.py' -m "not spark" || status=$?
-  finish lake
-  return $status
-}
+tier_lake() { finish lake; }
 
-# Packages the last commit, and installs that package. The debug profile reuses the builds of the other tiers.
+# Checks that the package of the last commit compiles, and installs the checkout, which needs no second build.
 tier_install() {
   git archive --prefix=source/ HEAD | tar -C "$scratch" -x
+  cargo install --locked "$LAKEWARDEN_TEST_FEATURES" --debug --quiet --target-dir "$CARGO_TARGET_DIR" \
+    --root "$scratch/installed" --path .
   (
     cd "$scratch"
     cargo package --locked --no-verify --quiet --manifest-path source/Cargo.toml --target-dir packaged
     tar --touch -xzf packaged/package/lakewarden-*.crate
-    cargo install --locked "$LAKEWARDEN_TEST_FEATURES" --debug --quiet --target-dir "$CARGO_TARGET_DIR" \
-      --root installed --path lakewarden-*/
+    (cd lakewarden-*/ && cargo check --locked "$LAKEWARDEN_TEST_FEATURES" --quiet)
     installed/bin/lakewarden demo >demo.txt
     [ "$(grep -c '^removed' demo.txt)" = 3 ]
-    echo "Installed the package. The demo deleted its 3 orphans."
+    echo "The package compiles. The installed demo deleted its 3 orphans."
   )
-  # That build has replaced the checkout's binary, which Cargo would not notice.
-  cargo clean --quiet --package lakewarden
 }
 
 start_cluster_tier() {
@@ -106,21 +100,21 @@ if [ "$*" != rust ]; then
   hack/tools.sh &
   cargo build --locked "$LAKEWARDEN_TEST_FEATURES"
   wait $!
-  # The tests use a copy of the binary, because the install tier replaces the original.
+  # The tests use a copy of the binary, because later builds replace the original.
   export LAKEWARDEN_BINARY=$scratch/lakewarden
   cp "$CARGO_TARGET_DIR/debug/lakewarden" "$LAKEWARDEN_BINARY"
 fi
 
-[[ " $* " != *" lake "* ]] || start lake most_lake_tests
+[[ " $* " != *" lake "* ]] || start lake lake_tests
 [[ " $* " != *" cluster "* ]] || start_cluster_tier
 for tier; do
   echo "== $tier (at ${SECONDS}s)"
   case $tier in
     lake | cluster) "tier_$tier" ;;
-    # These tiers compile at a low priority, so that they do not slow down the tests in the background.
+    # These tiers compile at a lower priority, so that the tests in the background do not time out.
     *) (
       shell=$BASHPID
-      renice --priority 10 "$shell" >/dev/null || true
+      renice --priority 3 "$shell" >/dev/null || true
       "tier_$tier"
     ) ;;
   esac

@@ -23,7 +23,12 @@ SECRET_KEY = "minio-secret-key"
 KMS_KEY = "lake-key"
 POSTGRES_PASSWORD = "p@ss/word"
 # On two cores, the optimising JIT compiler costs more time than it saves during a test run.
-QUICK_JAVA = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+QUICK_JAVA = [
+    "-XX:TieredStopAtLevel=1",
+    "-XX:+UseSerialGC",
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:-BytecodeVerificationRemote",
+]
 LONG_AGO = "2024-01-01T00:00:00Z"
 S3_IO = "org.apache.iceberg.aws.s3.S3FileIO"
 
@@ -191,11 +196,15 @@ def spark(folder):
     jars += ["s3a/hadoop-aws", "s3a/aws-java-sdk-core", "s3a/aws-java-sdk-s3", "s3a/aws-java-sdk-dynamodb"]
     settings = {
         "spark.master": "local[2]",
-        "spark.driver.extraJavaOptions": " ".join([*QUICK_JAVA, "-XX:ReservedCodeCacheSize=256m"]),
+        "spark.driver.extraJavaOptions": " ".join([*QUICK_JAVA, "-XX:ReservedCodeCacheSize=256m", "-Xms1g"]),
         "spark.driver.host": "127.0.0.1",
         "spark.driver.extraClassPath": ":".join(f"{JARS}/{jar}.jar" for jar in jars),
         "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
         "spark.sql.shuffle.partitions": "2",
+        # On small tables, generating code and planning each stage again take longer than the queries do.
+        "spark.sql.codegen.wholeStage": "false",
+        "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+        "spark.sql.adaptive.enabled": "false",
         "spark.sql.session.timeZone": "UTC",
         "spark.sql.warehouse.dir": str(folder),
         "spark.ui.enabled": "false",
@@ -221,7 +230,6 @@ def delta_session(session):
         "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
         "spark.databricks.delta.snapshotPartitions": "1",
         "spark.sql.sources.parallelPartitionDiscovery.parallelism": "1",
-        "spark.sql.codegen.wholeStage": "false",
     }.items():
         in_java.conf().set(key, value)
     return type(session)(session.sparkContext, in_java)
