@@ -37,6 +37,27 @@ def test_a_run_that_finishes_while_the_operator_is_down_is_completed_after_its_r
     assert len(site.scans()) == 1
 
 
+def test_a_run_is_cancelled_if_its_table_is_created_again_while_the_operator_is_down(operator, team, site):
+    table = site.add()
+    site.connect()
+    _, release = site.hold_scans()
+    try:
+        team.apply(cluster.run("r"))
+        eventually(site.scans)
+        operator.kubectl("scale", "deployment/lakewarden", "--replicas=0")
+        eventually(lambda: not operator.all("pods"))
+        team.kubectl("delete", "lwtable/t")
+        # Creation times have a resolution of one second.
+        time.sleep(1)
+        team.apply(cluster.table("t", f"{team.name}.t"))
+        operator.kubectl("scale", "deployment/lakewarden", "--replicas=1")
+        assert "cancelled" in team.wait_for_condition("lwrun/r", "Succeeded", "False", "Interrupted")
+        eventually(lambda: not team.all("pods", "lakewarden.io/run=r"))
+    finally:
+        release.set()
+    assert site.s3.read(f"{table.location()}/data/orphan")
+
+
 def test_an_operator_that_is_killed_at_random_times_starts_each_run_exactly_once(operator, team, site):
     names = [f"t{number}" for number in range(10)]
     for name in names:

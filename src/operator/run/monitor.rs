@@ -24,7 +24,7 @@ pub struct Worker {
     /// This is set only for the Job that runs the shards of a task.
     pub completed_shards: Option<i32>,
     pub deadline: Time,
-    /// This is set if the run's Table or Catalog has been deleted.
+    /// This is set if the run's Table or Catalog has been deleted or replaced.
     pub cancellation: Option<ConditionState>,
 }
 

@@ -173,7 +173,10 @@ async fn read_worker(
     deadline: Time,
     context: &Context,
 ) -> kube::Result<Worker> {
-    let cancellation = read_target(run, &context.cache).cancellation(run);
+    let target = read_target(run, &context.cache);
+    let cancellation = target
+        .cancellation(run)
+        .or_else(|| target.cancellation_after_replacement(job));
     if !matches!(shards::stage(run), Stage::Work { .. }) {
         let pod = workers::find_pod(context, job).await?;
         return Ok(Worker {

@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use k8s_openapi::api::batch::v1::Job;
+use kube::ResourceExt;
+
 use crate::api::condition::ConditionState;
 use crate::api::{Catalog, Failure, MaintenanceRun, Reason, Table};
 use crate::operator::resources::require_catalog;
@@ -52,6 +55,26 @@ impl Target {
         }
         let message = format!("The run was cancelled, because {cause}.");
         Some(ConditionState::no(missing, message))
+    }
+
+    /// Returns the `Succeeded` condition of a run whose Table or Catalog is newer than its Job.
+    ///
+    /// The operator may miss the deletion of a resource that is created again, for example while it
+    /// restarts. All these times come from the API server, so the operator's clock does not matter.
+    pub fn cancellation_after_replacement(&self, job: &Job) -> Option<ConditionState> {
+        let job_time = job.creation_timestamp()?;
+        let table = self.table.iter().map(|table| ("Table", &table.metadata));
+        let catalogs = self.catalogs.values();
+        let catalogs = catalogs.map(|catalog| ("Catalog", &catalog.metadata));
+        let (kind, metadata) = table
+            .chain(catalogs)
+            .find(|(_, metadata)| metadata.creation_timestamp.as_ref() > Some(&job_time))?;
+        let name = metadata.name.as_deref()?;
+        let message = format!(
+            "The run was cancelled, because the {kind} {name} has replaced the one that the run \
+             started with. Start another run."
+        );
+        Some(ConditionState::no(Reason::Interrupted, message))
     }
 
     fn catalog(&self, name: &str) -> Result<&Catalog, Failure> {

@@ -67,6 +67,28 @@ fn deleting_the_table_cancels_a_worker_unless_it_has_reported() {
 }
 
 #[test]
+fn a_table_or_a_catalog_that_is_newer_than_the_job_cancels_the_run() {
+    let created = |seconds_ago| json!({"metadata": {"creationTimestamp": ago(seconds_ago)}});
+    let job: Arc<Job> = resource("job", created(50));
+    for (table_age, catalog_age, expected) in [
+        (51, 51, None),
+        (50, 50, None),
+        (49, 51, Some("the Table t has replaced")),
+        (51, 49, Some("the Catalog lake has replaced")),
+    ] {
+        let target = Target {
+            table: Some(table("t", created(table_age))),
+            catalogs: BTreeMap::from([("lake".to_owned(), catalog(created(catalog_age)))]),
+        };
+        let cancellation = target.cancellation_after_replacement(&job);
+        assert_eq!(cancellation.is_some(), expected.is_some());
+        if let Some((cancellation, words)) = cancellation.zip(expected) {
+            assert!(cancellation.message.contains(words));
+        }
+    }
+}
+
+#[test]
 fn a_listing_waits_only_for_another_listing() {
     let listing = || with_task(json!({"listTrash": {}}));
     for (own, other, expected) in [
