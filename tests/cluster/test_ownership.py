@@ -158,3 +158,24 @@ def test_a_table_of_another_catalog_is_protected_and_a_broken_catalog_blocks_not
     result = team.get("lwrun/r")["status"]["tasks"][0]["expireSnapshots"]
     assert (result["keptByReason"]["UsedByOtherTable"]["files"], ids(clone)) == (1, [1])
     assert team.get("table/t")["status"]["sharedWith"] == [f"{team.name}.clone (Catalog other)"]
+
+
+def test_a_table_that_is_declared_during_a_survey_is_read_before_anything_is_deleted(team, site):
+    own = site.add()
+    clone = create_clone(site, own, "clone")
+    own.overwrite(pyarrow.table({"id": [2]}, schema=SCHEMA))
+    site.connect(ownershipCheck={"include": [f"{team.name}.t"]}, surveyInterval="10s")
+    team.wait_for_condition("catalog/lake", "OwnershipChecked", "True", "Surveyed")
+    arrived, release = site.proxy.hold(lambda request: request.path.endswith(".avro"))
+    try:
+        append(own, 3)
+        # The claims of the previous survey are fresh, and the survey that is running does not know the new Table.
+        assert arrived.wait(60)
+        team.apply(cluster.table("clone", f"{team.name}.clone"))
+        team.apply(cluster.run("r", tasks=[{"expireSnapshots": NO_RETENTION}]))
+        team.wait_for_condition("lwrun/r", "Succeeded", "Unknown", "SurveyPending")
+    finally:
+        release.set()
+
+    team.wait_for_condition("lwrun/r", "Succeeded", "True", "Completed")
+    assert ids(clone) == [1]

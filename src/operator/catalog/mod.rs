@@ -27,6 +27,7 @@ use self::discovery::MissingTable;
 use self::draft::Draft;
 use self::results::SurveyResults;
 use self::schedule::PlannedSurvey;
+pub use self::schedule::{declared_tables, survey_inputs};
 use super::context::Context;
 use super::diagnosis::WorkerState;
 use super::events::Warning;

@@ -177,11 +177,24 @@ fn current_measurement(catalog: &Catalog, table: &Table, has_new_inputs: bool) -
 
 /// Returns the declared Tables. A Table with credentials in its location is left out, because the
 /// work order is stored in a ConfigMap.
-fn survey_targets(catalog: &Catalog, tables: &[Arc<Table>]) -> Vec<SurveyTarget> {
+pub fn declared_tables<'a>(
+    catalog: &'a Catalog,
+    tables: &'a [Arc<Table>],
+) -> impl Iterator<Item = &'a Table> {
     tables
         .iter()
-        .filter(|table| !is_owned_by(table.as_ref(), catalog))
+        .map(Arc::as_ref)
+        .filter(move |table| !is_owned_by(*table, catalog))
         .filter(|table| inline::check_locations("Table", &table.spec).is_ok())
+}
+
+/// Returns the hash that `lastSurvey.inputs` has after a survey of the Catalog and these Tables.
+pub fn survey_inputs(catalog: &Catalog, tables: &[Arc<Table>]) -> String {
+    hash_inputs(catalog, &survey_targets(catalog, tables))
+}
+
+fn survey_targets(catalog: &Catalog, tables: &[Arc<Table>]) -> Vec<SurveyTarget> {
+    declared_tables(catalog, tables)
         .map(|table| SurveyTarget {
             table: version_of(table),
             spec: table.spec.clone(),

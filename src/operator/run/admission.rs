@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 
-use super::claims::{self, BlockedTables, NamespaceClaims, SurveyCheck};
+use super::claims::{self, NamespaceClaims, SurveyCheck};
 use super::target::Target;
 use super::{Action, Step, outcome};
 use crate::api::condition::ConditionState;
@@ -158,27 +158,20 @@ pub fn decide_on_surveys(
 ) -> Decision<MaintenanceRun> {
     let SurveyCheck { requests, pending } =
         claims::check_surveys(run, &wait.table, &wait.claims, now);
-    let decision = match pending {
+    let decision = match pending.or_else(|| unknown_ownership(run, wait)) {
         Some(failure) => wait_for_claims(run, wait, failure, now),
-        None if claims::waits_for_known_ownership(run, &wait.table, &wait.claims) => {
-            Decision::continue_with(Step::CheckOwnership(wait.table.clone()))
-        }
         None => Decision::continue_with(Step::RequestSlot),
     };
     decision.preceded_by(requests)
 }
 
-pub fn decide_on_ownership(
-    run: &MaintenanceRun,
-    wait: &ClaimWait,
-    blocked: &BlockedTables,
-    now: &Time,
-) -> Decision<MaintenanceRun> {
-    let mut unknown = claims::unknown_ownership(run, &wait.table, &wait.claims, blocked);
-    match unknown.remove(&wait.table.spec.catalog_ref.name) {
-        Some(failure) => wait_for_claims(run, wait, failure, now),
-        None => Decision::continue_with(Step::RequestSlot),
+/// Returns why the run must wait although the surveys have ended, if it must.
+fn unknown_ownership(run: &MaintenanceRun, wait: &ClaimWait) -> Option<Failure> {
+    if !claims::waits_for_known_ownership(run, &wait.table, &wait.claims) {
+        return None;
     }
+    let mut unknown = claims::unknown_ownership(run, &wait.table, &wait.claims);
+    unknown.remove(&wait.table.spec.catalog_ref.name)
 }
 
 fn wait_for_claims(

@@ -1,7 +1,7 @@
 //! Decides whether the claims are fresh enough for a run that deletes files, and selects the claims
 //! for its work order.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +18,7 @@ use crate::api::prefixes::Prefixes;
 use crate::api::task::Deletes;
 use crate::api::{Catalog, Failure, MaintenanceRun, Reason, ReplicaTarget, Table};
 use crate::common::location::Location;
+use crate::operator::catalog::{declared_tables, survey_inputs};
 use crate::operator::managed::Managed;
 use crate::operator::ownership::ClaimIndex;
 use crate::operator::resources::is_being_deleted;
@@ -35,13 +36,11 @@ pub struct NamespaceClaims {
 
 pub struct CatalogClaims {
     pub catalog: Arc<Catalog>,
-    pub has_tables: bool,
+    /// The Catalog's Tables, both declared and discovered.
+    pub tables: Vec<Arc<Table>>,
     /// The number of claims in the Catalog's TableClaimSets.
     pub stored_claims: usize,
 }
-
-/// The Tables of each Catalog that has an [`ownership_failure`], by the Catalog's name.
-pub type BlockedTables = HashMap<String, Vec<Arc<Table>>>;
 
 pub struct SurveyCheck {
     pub requests: Vec<Action>,
@@ -50,14 +49,26 @@ pub struct SurveyCheck {
 }
 
 impl NamespaceClaims {
-    /// Returns the Catalogs whose claims matter: those that the run deletes through, and all others
-    /// that have a Table.
-    fn relevant_catalogs(&self, deleting: &BTreeSet<String>) -> Vec<&CatalogClaims> {
+    /// Returns the Catalogs that are not being deleted.
+    fn live_catalogs(&self) -> impl Iterator<Item = &CatalogClaims> {
         let catalogs = self.catalogs.iter();
-        catalogs
-            .filter(|entry| !is_being_deleted(entry.catalog.as_ref()))
-            .filter(|entry| entry.has_tables || deleting.contains(&entry.catalog.name_any()))
-            .collect()
+        catalogs.filter(|entry| !is_being_deleted(entry.catalog.as_ref()))
+    }
+}
+
+impl CatalogClaims {
+    /// Returns true unless the last survey read the Catalog and its declared Tables as they are now.
+    ///
+    /// `OwnershipChecked` cannot answer this. It shows a change only after the Catalog's next
+    /// reconcile, and not before a survey that is already running has ended.
+    fn has_changed_since_survey(&self) -> bool {
+        let status = self.catalog.status.as_ref();
+        let last_survey = status.and_then(|status| status.last_survey.as_ref());
+        last_survey.is_none_or(|last| last.inputs != survey_inputs(&self.catalog, &self.tables))
+    }
+
+    fn has_table_without_claim(&self, index: &ClaimIndex) -> bool {
+        declared_tables(&self.catalog, &self.tables).any(|table| index.claim_of(table).is_none())
     }
 }
 
@@ -94,11 +105,6 @@ pub fn deletes_files(run: &MaintenanceRun, table: &Table) -> bool {
     !deleting_catalogs(run, table).is_empty()
 }
 
-/// Returns the Catalog's `OwnershipChecked` condition if it is `False`.
-pub fn ownership_failure(catalog: &Catalog) -> Option<&Condition> {
-    condition::find_false(catalog.conditions(), OWNERSHIP_CHECKED)
-}
-
 /// Returns the Catalog's `OwnershipChecked` condition, unless it describes an earlier generation.
 fn current_ownership_condition(catalog: &Catalog) -> Option<&Condition> {
     condition::find(catalog.conditions(), OWNERSHIP_CHECKED)
@@ -109,8 +115,11 @@ fn is_unready(catalog: &Catalog) -> bool {
     condition::holds(catalog.conditions(), READY) == Some(false)
 }
 
-/// Checks that each relevant Catalog has had a recent survey, and requests those that are missing.
-/// All of them are requested at once, so that the surveys run in parallel.
+/// Checks that the Catalogs have had a recent survey, and requests those that are missing. All of
+/// them are requested at once, so that the surveys run in parallel.
+///
+/// This applies to a Catalog if the run deletes through it, if it has a Table, or if it is new or
+/// has changed.
 pub fn check_surveys(
     run: &MaintenanceRun,
     table: &Table,
@@ -123,15 +132,26 @@ pub fn check_surveys(
     let has_own_table_been_read = own_claim.is_some_and(|claim| claim.cursor.is_some());
     let mut requests = Vec::new();
     let mut pending = None;
-    for entry in claims.relevant_catalogs(&deleting) {
+    for entry in claims.live_catalogs() {
         let catalog = entry.catalog.as_ref();
         let name = catalog.name_any();
         let deletes_through_it = deleting.contains(&name);
+        let has_changed = entry.has_changed_since_survey();
+        if entry.tables.is_empty() && !deletes_through_it && !has_changed {
+            continue;
+        }
         if let Some(failure) = configuration_failure(catalog) {
             // No survey can finish until somebody fixes this Catalog, so runs through other
             // Catalogs use its last claims. A run through an invalid Catalog fails when it starts.
             if deletes_through_it && failure.reason != Reason::InvalidSpec {
                 pending.get_or_insert(failure);
+            } else if entry.has_table_without_claim(&claims.index) {
+                // The Catalog's next reconcile lets each such Table claim its location.
+                pending.get_or_insert_with(|| waiting_for_survey(catalog));
+                requests.push(Action::RequestSurvey {
+                    catalog: ObjectRef::from_obj(catalog),
+                    not_before: now.clone(),
+                });
             }
             continue;
         }
@@ -147,7 +167,8 @@ pub fn check_surveys(
         };
         let request = survey_to_request(entry, not_before, now);
         let ownership = current_ownership_condition(catalog);
-        if request.is_some() || ownership.is_none_or(|condition| condition.status == "Unknown") {
+        let is_unknown = ownership.is_none_or(|condition| condition.status == "Unknown");
+        if has_changed || is_unknown || request.is_some() {
             pending.get_or_insert_with(|| waiting_for_survey(catalog));
         }
         if let Some(not_before) = request {
@@ -214,8 +235,7 @@ pub fn waits_for_known_ownership(
     table: &Table,
     claims: &NamespaceClaims,
 ) -> bool {
-    let relevant = claims.relevant_catalogs(&deleting_catalogs(run, table));
-    let is_own_catalog_unready = relevant.iter().any(|entry| {
+    let is_own_catalog_unready = claims.live_catalogs().any(|entry| {
         entry.catalog.name_any() == table.spec.catalog_ref.name && is_unready(&entry.catalog)
     });
     deletes_own_files(run) && !is_own_catalog_unready
@@ -226,18 +246,18 @@ pub fn unknown_ownership(
     run: &MaintenanceRun,
     table: &Table,
     claims: &NamespaceClaims,
-    blocked: &BlockedTables,
 ) -> BTreeMap<String, Failure> {
     let deleting = deleting_catalogs(run, table);
     let mut unknown = BTreeMap::new();
-    for entry in claims.relevant_catalogs(&deleting) {
-        let Some(condition) = ownership_failure(&entry.catalog) else {
+    for entry in claims.live_catalogs() {
+        let conditions = entry.catalog.conditions();
+        let Some(condition) = condition::find_false(conditions, OWNERSHIP_CHECKED) else {
             continue;
         };
         let name = entry.catalog.name_any();
         // An unread table that has a Table resource blocks deletion through every Catalog. One
         // without a Table resource blocks deletion only through its own Catalog.
-        let tables = blocked.get(&name).into_iter().flatten();
+        let tables = entry.tables.iter();
         let mut table_claims = tables.filter_map(|table| claims.index.claim_of(table));
         if let Some(claim) = table_claims.find(|claim| claim.blocks_deletion()) {
             for catalog in &deleting {
@@ -257,7 +277,6 @@ pub fn select_for_run(
     run: &MaintenanceRun,
     table: &Table,
     claims: &NamespaceClaims,
-    blocked: &BlockedTables,
     now: &Time,
 ) -> RunClaims {
     let oldest_usable = Time(now.0 - MAX_METADATA_LOCATION_AGE);
@@ -281,7 +300,7 @@ pub fn select_for_run(
         .collect();
     RunClaims {
         neighbours,
-        unknown: unknown_ownership(run, table, claims, blocked),
+        unknown: unknown_ownership(run, table, claims),
         locations: Some(footprint.locations),
         directories: [footprint.write_paths, footprint.prefixes].concat(),
     }

@@ -44,7 +44,6 @@ pub enum Step {
     // The steps of a waiting run.
     CheckTable,
     CheckSurveys(Arc<Table>),
-    CheckOwnership(Arc<Table>),
     RequestSlot,
 
     // The steps of a run that has a slot.
@@ -72,7 +71,6 @@ pub enum Observed {
         users: TableUsers,
     },
     Surveys(ClaimWait),
-    Ownership(ClaimWait, claims::BlockedTables),
     Slot(Slot),
     NoJob {
         target: Target,
@@ -141,9 +139,6 @@ impl Reconciler for MaintenanceRun {
                 admission::decide_on_table(self, &target, &users, now)
             }
             Observed::Surveys(wait) => admission::decide_on_surveys(self, &wait, now),
-            Observed::Ownership(wait, blocked) => {
-                admission::decide_on_ownership(self, &wait, &blocked, now)
-            }
             Observed::Slot(slot) => admission::decide_on_slot(self, slot, now),
             Observed::NoJob { target, deadline } => {
                 start::decide_without_job(self, &target, deadline, now)

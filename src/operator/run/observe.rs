@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::ResourceExt;
 
 use super::admission::{ClaimWait, TableUsers};
-use super::claims::{self, BlockedTables, CatalogClaims, NamespaceClaims};
+use super::claims::{self, CatalogClaims, NamespaceClaims};
 use super::cleanup::JobWithPods;
 use super::monitor::Worker;
 use super::outcome::CommitRecords;
@@ -20,7 +19,7 @@ use crate::api::protocol::Stage;
 use crate::api::{MaintenanceRun, Table};
 use crate::operator::cache::Cache;
 use crate::operator::context::Context;
-use crate::operator::mirror::{Group, namespace_of};
+use crate::operator::mirror::Group;
 use crate::operator::{commits, launch, workers};
 
 pub async fn observe(
@@ -39,11 +38,6 @@ pub async fn observe(
             },
         },
         Step::CheckSurveys(table) => Observed::Surveys(read_claim_wait(run, table, context)),
-        Step::CheckOwnership(table) => {
-            let wait = read_claim_wait(run, table, context);
-            let blocked = read_blocked_tables(&wait.claims, cache);
-            Observed::Ownership(wait, blocked)
-        }
         Step::RequestSlot => Observed::Slot(context.gate.request_slot(run)),
         Step::FindJob { deadline } => {
             match workers::find_job(context, run, &shards::job_name(run)).await? {
@@ -112,9 +106,7 @@ fn read_claims(run: &MaintenanceRun, context: &Context) -> NamespaceClaims {
     for catalog in cache.catalogs.in_namespace(run) {
         let sets = cache.claim_sets_of(&catalog);
         catalogs.push(CatalogClaims {
-            has_tables: cache
-                .tables
-                .has_any(namespace_of(run), Group::Parent(catalog.name_any())),
+            tables: cache.tables_of(&catalog),
             stored_claims: sets.iter().map(|set| set.spec.claims.len()).sum(),
             catalog,
         });
@@ -125,14 +117,6 @@ fn read_claims(run: &MaintenanceRun, context: &Context) -> NamespaceClaims {
     }
 }
 
-fn read_blocked_tables(namespace: &NamespaceClaims, cache: &Cache) -> BlockedTables {
-    let catalogs = namespace.catalogs.iter().map(|entry| &entry.catalog);
-    catalogs
-        .filter(|catalog| claims::ownership_failure(catalog).is_some())
-        .map(|catalog| (catalog.name_any(), cache.tables_of(catalog)))
-        .collect()
-}
-
 async fn read_start_inputs(
     run: &MaintenanceRun,
     deadline: Time,
@@ -141,11 +125,7 @@ async fn read_start_inputs(
     let target = read_target(run, &context.cache);
     let is_latest = context.is_latest(run).await?;
     let claims = match &target.table {
-        Some(table) if claims::deletes_files(run, table) => {
-            let claims = read_claims(run, context);
-            let blocked = read_blocked_tables(&claims, &context.cache);
-            Some((claims, blocked))
-        }
+        Some(table) if claims::deletes_files(run, table) => Some(read_claims(run, context)),
         _ => None,
     };
     Ok(StartInputs {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 
-use super::claims::{self, BlockedTables, NamespaceClaims};
+use super::claims::{self, NamespaceClaims};
 use super::phase::RunPhase;
 use super::target::Target;
 use super::{Action, Step, outcome, shards};
@@ -23,7 +23,7 @@ pub struct StartInputs {
     /// Whether the API server has no newer version of the run.
     pub is_latest: bool,
     /// The claims are observed only for a run that deletes files.
-    pub claims: Option<(NamespaceClaims, BlockedTables)>,
+    pub claims: Option<NamespaceClaims>,
     pub deadline: Time,
 }
 
@@ -106,9 +106,17 @@ pub fn decide_on_work_order(
     if !inputs.is_latest {
         return outcome::report(run, outcome::starting(run), now);
     }
+    // Tables may have been declared, or claims deleted, since the run got its slot.
+    if let Some(claims) = &inputs.claims {
+        let check = claims::check_surveys(run, table, claims, now);
+        if let Some(failure) = check.pending {
+            let waiting = outcome::report(run, outcome::blocked_by(failure), now);
+            return waiting.preceded_by(check.requests);
+        }
+    }
     let ownership = inputs
         .claims
-        .map(|(claims, blocked)| claims::select_for_run(run, table, &claims, &blocked, now));
+        .map(|claims| claims::select_for_run(run, table, &claims, now));
     let job = PlannedJob {
         catalog: catalog.spec.clone(),
         work_order: RunOrder {

@@ -13,7 +13,7 @@ use std::time::Duration;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::claims::{BlockedTables, CatalogClaims, NamespaceClaims};
+use super::claims::{CatalogClaims, NamespaceClaims};
 use super::outcome::WorkerCommits;
 use super::shards::ShardsState;
 use super::*;
@@ -23,6 +23,7 @@ use crate::api::ownership::Claim;
 use crate::api::protocol::Summary;
 use crate::api::{Failure, Reason, names};
 use crate::operator::Limits;
+use crate::operator::catalog::survey_inputs;
 use crate::operator::diagnosis::WorkerState;
 use crate::operator::ownership::ClaimIndex;
 use crate::operator::reconciler::Next;
@@ -127,8 +128,8 @@ fn worker(state: WorkerState, seconds_overdue: i64) -> Observed {
     })
 }
 
-/// Returns a Catalog that has Tables, and whose last survey ended some seconds ago. `ready` and
-/// `checked` are the status and the reason of `Ready` and `OwnershipChecked`.
+/// Returns a Catalog that has a discovered Table, and whose last survey ended some seconds ago.
+/// `ready` and `checked` are the status and the reason of `Ready` and `OwnershipChecked`.
 fn surveyed(name: &str, seconds_ago: i64, ready: &str, checked: &str) -> CatalogClaims {
     let conditions = [("Ready", ready), ("OwnershipChecked", checked)].map(|(kind, text)| {
         let (status, reason) = text.split_once(' ').unwrap();
@@ -142,15 +143,22 @@ fn surveyed(name: &str, seconds_ago: i64, ready: &str, checked: &str) -> Catalog
         "lastSurvey": {
             "jobName": "",
             "completionTime": time,
-            "inputs": "",
+            "inputs": survey_inputs(&catalog(json!({})), &[]),
             "consecutiveFailures": 0,
         },
     });
     CatalogClaims {
         catalog: catalog(json!({"metadata": {"name": name}, "status": status})),
-        has_tables: true,
+        tables: vec![table("discovered", owned_by("Catalog", "lake"))],
         stored_claims: 1,
     }
+}
+
+/// Adds a Table that was declared after the Catalog's last survey had started.
+fn with_new_table(mut entry: CatalogClaims) -> CatalogClaims {
+    let spec = json!({"catalogRef": {"name": entry.catalog.name_any()}});
+    entry.tables.push(table("new", json!({"spec": spec})));
+    entry
 }
 
 const FINE: &str = "True Surveyed";

@@ -132,11 +132,14 @@ fn the_work_order_has_the_claims_that_overlap_where_the_run_deletes() {
             .map(|(name, location)| claim_at(&table(name, json!({})), location));
         let catalogs = vec![
             surveyed("lake", 1, FINE, BLOCKED),
-            surveyed("other", 13 * 3600, FINE, FINE),
+            CatalogClaims {
+                tables: Vec::new(),
+                ..surveyed("other", 13 * 3600, FINE, FINE)
+            },
         ];
         let claims = claim_wait(catalogs, others.to_vec()).claims;
         let inputs = StartInputs {
-            claims: Some((claims, BlockedTables::new())),
+            claims: Some(claims),
             ..start_inputs(target(), true)
         };
         let ownership = planned_job(fields, inputs).work_order.ownership.unwrap();
@@ -155,6 +158,32 @@ fn the_work_order_has_the_claims_that_overlap_where_the_run_deletes() {
         ] {
             assert_eq!(ownership.covers(file), expected.contains(&name), "{file}");
         }
+    }
+}
+
+#[test]
+fn no_job_is_created_if_the_claims_became_incomplete_after_the_run_got_its_slot() {
+    let own = || surveyed("lake", 1, FINE, FINE);
+    let claims_deleted = CatalogClaims {
+        stored_claims: 0,
+        ..own()
+    };
+    for (catalog, expected) in [
+        (own(), "WriteTableStatus, CreateJob"),
+        (with_new_table(own()), "status, 3s: Unknown SurveyPending"),
+        (
+            claims_deleted,
+            "RequestSurvey, status, 3s: Unknown SurveyPending",
+        ),
+    ] {
+        let observed = Observed::StartInputs(StartInputs {
+            claims: Some(claim_wait(vec![catalog], Vec::new()).claims),
+            ..start_inputs(target(), true)
+        });
+        assert_eq!(
+            describe(&run("r", launching("QuotaExceeded")), observed),
+            expected
+        );
     }
 }
 

@@ -93,7 +93,7 @@ fn a_run_that_deletes_waits_for_a_recent_survey_of_every_relevant_catalog() {
     let with_other = |other| vec![surveyed("lake", 1, FINE, FINE), other];
     let outdated = || surveyed("other", 1001, FINE, FINE);
     let without_tables = CatalogClaims {
-        has_tables: false,
+        tables: Vec::new(),
         ..outdated()
     };
     let claims_deleted = CatalogClaims {
@@ -104,7 +104,7 @@ fn a_run_that_deletes_waits_for_a_recent_survey_of_every_relevant_catalog() {
     let waits = |reason| format!("RecordClaimWait, ReleaseSlot, status, 3s: Unknown {reason}");
     let requests = format!("RequestSurvey, {}", waits("SurveyPending"));
     for (catalogs, expected) in [
-        (own(1000, FINE, FINE), "CheckOwnership"),
+        (own(1000, FINE, FINE), "RequestSlot"),
         (own(1001, FINE, FINE), &requests),
         (
             own(1, FINE, "Unknown QuotaExceeded"),
@@ -115,11 +115,11 @@ fn a_run_that_deletes_waits_for_a_recent_survey_of_every_relevant_catalog() {
         (own(1001, no_secret, BLOCKED), &waits("SecretNotFound")),
         (own(1001, "False InvalidSpec", BLOCKED), "RequestSlot"),
         (with_other(outdated()), &requests),
-        (with_other(without_tables), "CheckOwnership"),
+        (with_other(without_tables), "RequestSlot"),
         (with_other(claims_deleted), &requests),
         (
             with_other(surveyed("other", 1001, no_secret, BLOCKED)),
-            "CheckOwnership",
+            "RequestSlot",
         ),
     ] {
         let observed = Observed::Surveys(claim_wait(catalogs, Vec::new()));
@@ -153,8 +153,35 @@ fn a_run_that_deletes_waits_for_a_recent_survey_of_every_relevant_catalog() {
 }
 
 #[test]
+fn a_run_that_deletes_waits_for_a_table_or_a_catalog_that_no_survey_has_read() {
+    let own = || surveyed("lake", 1, FINE, FINE);
+    let other = || surveyed("other", 1, FINE, FINE);
+    let broken = || with_new_table(surveyed("other", 1, "False SecretNotFound", BLOCKED));
+    let new_catalog = CatalogClaims {
+        catalog: catalog(json!({"metadata": {"name": "other"}})),
+        tables: Vec::new(),
+        stored_claims: 0,
+    };
+    let claimed = vec![Claim::empty(&broken().tables[1].spec)];
+    let waits = "RecordClaimWait, ReleaseSlot, status, 3s: Unknown SurveyPending";
+    let requests = format!("RequestSurvey, {waits}");
+    for (catalogs, other_claims, expected) in [
+        (vec![own(), other()], vec![], "RequestSlot"),
+        (vec![with_new_table(own())], vec![], waits),
+        (vec![own(), with_new_table(other())], vec![], waits),
+        (vec![own(), new_catalog], vec![], &requests),
+        (vec![own(), broken()], vec![], &requests),
+        (vec![own(), broken()], claimed, "RequestSlot"),
+    ] {
+        let observed = Observed::Surveys(claim_wait(catalogs, other_claims));
+        assert_eq!(describe(&run("r", json!({})), observed), expected);
+    }
+}
+
+#[test]
 fn an_unread_table_blocks_other_catalogs_only_if_it_has_a_table_resource() {
-    let unread = table("unread", json!({"spec": {"catalogRef": {"name": "other"}}}));
+    let in_other = json!({"spec": {"catalogRef": {"name": "other"}}});
+    let unread = table("unread", merged(in_other, owned_by("Catalog", "lake")));
     let claim = Claim {
         retryable: true,
         ..Claim::empty(&unread.spec)
@@ -168,11 +195,13 @@ fn an_unread_table_blocks_other_catalogs_only_if_it_has_a_table_resource() {
     ] {
         let catalogs = vec![
             surveyed("lake", 1, FINE, own),
-            surveyed("other", 1, FINE, other),
+            CatalogClaims {
+                tables,
+                ..surveyed("other", 1, FINE, other)
+            },
         ];
         let wait = claim_wait(catalogs, vec![claim.clone()]);
-        let blocked = BlockedTables::from([("other".to_owned(), tables)]);
-        let observed = Observed::Ownership(wait, blocked);
+        let observed = Observed::Surveys(wait);
         assert_eq!(describe(&run("r", json!({})), observed), expected);
     }
 }
