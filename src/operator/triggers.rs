@@ -124,6 +124,17 @@ impl Triggers {
 
     pub fn table_changed(&self, cache: &Cache, table: &Table) {
         self.catalogs.push_name(table, &table.spec.catalog_ref.name);
+        // An edit may have moved the Table from another Catalog, which then needs a survey too.
+        let generation = table.metadata.generation;
+        if generation > Some(1) {
+            let observed = table
+                .status
+                .as_ref()
+                .and_then(|status| status.observed_generation);
+            if observed != generation {
+                self.catalogs.push_all(cache.catalogs.in_namespace(table));
+            }
+        }
         self.enqueue_table_and_dependents(cache, table, &table.name_any());
     }
 

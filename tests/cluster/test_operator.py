@@ -47,8 +47,6 @@ def test_a_run_is_cancelled_if_its_table_is_created_again_while_the_operator_is_
         operator.kubectl("scale", "deployment/lakewarden", "--replicas=0")
         eventually(lambda: not operator.all("pods"))
         team.kubectl("delete", "lwtable/t")
-        # Creation times have a resolution of one second.
-        time.sleep(1)
         team.apply(cluster.table("t", f"{team.name}.t"))
         operator.kubectl("scale", "deployment/lakewarden", "--replicas=1")
         assert "cancelled" in team.wait_for_condition("lwrun/r", "Succeeded", "False", "Interrupted")

@@ -179,3 +179,24 @@ def test_a_table_that_is_declared_during_a_survey_is_read_before_anything_is_del
 
     team.wait_for_condition("lwrun/r", "Succeeded", "True", "Completed")
     assert ids(clone) == [1]
+
+
+def test_deletion_waits_for_a_table_that_is_applied_before_its_catalog(team, site):
+    own = site.add()
+    clone = create_clone(site, own, "clone")
+    own.overwrite(pyarrow.table({"id": [2]}, schema=SCHEMA))
+    site.connect(ownershipCheck={"include": [f"{team.name}.t"]})
+    team.apply(resource("Table", "clone", {"catalogRef": {"name": "other"}, "identifier": f"{team.name}.clone"}))
+    team.apply(cluster.run("r", tasks=[{"expireSnapshots": NO_RETENTION}]))
+    message = team.wait_for_condition("lwrun/r", "Succeeded", "Unknown", "OwnershipUnknown")
+    assert "Catalog other does not exist" in message
+
+    keys = {"propertiesFrom": [{"secretRef": {"name": "keys"}}]}
+    team.apply(resource("Catalog", "other", site.spec | keys | {"ownershipCheck": {"exclude": ["*"]}}))
+    team.wait_for_condition("lwrun/r", "Succeeded", "True", "Completed")
+    assert ids(clone) == [1]
+
+    # The Catalog that a Table leaves is surveyed at once, and not only after its interval.
+    team.apply(cluster.table("clone", f"{team.name}.clone"))
+    team.apply(cluster.run("later", tasks=[{"expireSnapshots": NO_RETENTION}]))
+    team.wait_for_condition("lwrun/later", "Succeeded", "True", "Completed")

@@ -150,6 +150,18 @@ impl SurveyStart {
     }
 }
 
+/// Returns true if the survey's pod did not start or crashed, which says nothing about any table.
+fn is_failure_of_worker(reason: Reason) -> bool {
+    matches!(
+        reason,
+        Reason::QuotaExceeded
+            | Reason::Unschedulable
+            | Reason::PodNotStarted
+            | Reason::OOMKilled
+            | Reason::WorkerFailed
+    )
+}
+
 impl Claims {
     pub fn iter(&self) -> impl Iterator<Item = &Claim> {
         self.0.values()
@@ -231,6 +243,7 @@ impl Claims {
     /// Claims the known location of a Table whose Catalog cannot be surveyed.
     ///
     /// An earlier claim says more, so it is kept. A temporary failure blocks deletion in any case.
+    /// A failure of the worker itself blocks it until a survey has reached the table.
     pub fn add_unread(
         &mut self,
         table: &TableSpec,
@@ -253,7 +266,7 @@ impl Claims {
         self.apply(ClaimUpdate::Extend(Claim {
             location,
             error,
-            retryable: failure.is_retryable,
+            retryable: failure.is_retryable || is_failure_of_worker(failure.reason),
             ..claim
         }));
     }

@@ -97,7 +97,7 @@ pub fn decide_on_failure(
     draft.set_ready(&failure.clone().into());
 
     // The retryable claim of a Table blocks deletion in the whole namespace. The reason alone
-    // decides that, so a survey that only lacks cluster capacity blocks nothing else.
+    // decides that, so a lack of cluster capacity does not invalidate a claim that a survey computed.
     let cause = Failure::new(failure.reason, failure.message);
     let stored: HashMap<&str, &Claim> = claims_in(sets)
         .map(|claim| (claim.key.as_str(), claim))

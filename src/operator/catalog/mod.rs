@@ -10,6 +10,7 @@ mod apply;
 mod claims;
 mod discovery;
 mod draft;
+pub mod freshness;
 mod observe;
 mod results;
 mod schedule;
@@ -27,7 +28,9 @@ use self::discovery::MissingTable;
 use self::draft::Draft;
 use self::results::SurveyResults;
 use self::schedule::PlannedSurvey;
-pub use self::schedule::{declared_tables, survey_inputs};
+pub use self::schedule::declared_tables;
+#[cfg(test)]
+pub use self::schedule::survey_inputs;
 use super::context::Context;
 use super::diagnosis::WorkerState;
 use super::events::Warning;

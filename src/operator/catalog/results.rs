@@ -9,7 +9,7 @@ use kube::ResourceExt;
 
 use super::draft::Draft;
 use super::schedule::{INPUTS_ANNOTATION, SURVEY_TIMEOUT};
-use super::{Action, Step, claims, discovery};
+use super::{Action, Step, claims, discovery, freshness};
 use crate::api::condition::{self, ConditionState, DISCOVERED, READY};
 use crate::api::ownership::TableClaimSet;
 use crate::api::protocol::{DiscoveredTable, SurveyOutput};
@@ -34,7 +34,7 @@ pub struct SurveyResults {
 }
 
 pub fn decide_on_worker(
-    draft: Draft<'_>,
+    mut draft: Draft<'_>,
     job: Arc<Job>,
     pod: Option<Arc<Pod>>,
     state: WorkerState,
@@ -54,6 +54,11 @@ pub fn decide_on_worker(
         WorkerState::Starting | WorkerState::Running if is_late => {
             let message = "The survey took over 20 minutes. Check whether the catalog is slow.";
             survey_failed(draft, &job, Failure::new(Reason::TimedOut, message))
+        }
+        // Runs do not wait for a Catalog that cannot be surveyed, and this one now can.
+        WorkerState::Running if freshness::configuration_failure(draft.catalog).is_some() => {
+            draft.set_claims_pending(Reason::SurveyPending, "The survey is running.");
+            draft.finish(STARTING_POLL)
         }
         WorkerState::Starting | WorkerState::Running => draft.finish(STARTING_POLL),
     }

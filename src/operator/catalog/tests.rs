@@ -340,6 +340,27 @@ fn a_failed_survey_stalls_the_catalog_only_if_it_needs_a_person() {
 }
 
 #[test]
+fn runs_wait_for_a_catalog_as_soon_as_its_missing_secret_exists() {
+    let conditions = [
+        stored_condition("Ready", "False", "SecretNotFound"),
+        stored_condition("OwnershipChecked", "False", "OwnershipUnknown"),
+    ];
+    let before = surveyed(json!({"status": {"conditions": conditions}}));
+    for (state, is_still_broken) in [(WorkerState::Starting, true), (WorkerState::Running, false)] {
+        let observed = Observed::Worker {
+            job: survey_job("next", "1", 1),
+            pod: None,
+            state,
+        };
+        let after = catalog(json!({"status": decide(&before, observed).status}));
+        assert_eq!(
+            freshness::configuration_failure(&after).is_some(),
+            is_still_broken
+        );
+    }
+}
+
+#[test]
 fn a_repeated_failure_saves_the_claims_only_if_something_has_changed() {
     let record = |catalog: &Catalog, claims: &[Claim], tables: &[Arc<Table>], failure| {
         let observed = Observed::Claims {
@@ -391,13 +412,19 @@ fn a_repeated_failure_saves_the_claims_only_if_something_has_changed() {
     }
 
     for (failure, blocks_deletion) in [
-        (failure(Reason::CatalogUnavailable), true),
-        (explain_rejection("exceeded quota"), false),
+        (failure(Reason::CatalogUnavailable), [true, true]),
+        (explain_rejection("exceeded quota"), [false, true]),
+        (failure(Reason::OOMKilled), [false, true]),
+        (failure(Reason::AccessDenied), [false, false]),
     ] {
-        // It makes no difference whether a table has been read before.
         let claims = saved(&record(&before, &earlier_claims, &tables, failure)).unwrap();
-        let blocking: Vec<bool> = claims.iter().map(Claim::blocks_deletion).collect();
-        assert_eq!(blocking, [blocks_deletion; 2]);
+        let blocking = tables.each_ref().map(|table| {
+            let key = Claim::empty(&table.spec).key;
+            claims
+                .iter()
+                .any(|claim| claim.key == key && claim.blocks_deletion())
+        });
+        assert_eq!(blocking, blocks_deletion);
     }
 }
 

@@ -4,11 +4,14 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::ResourceExt;
 
 use super::ParsedSpec;
 use crate::api::namespace_policies::NamespacePolicies;
 use crate::api::other_policies::OtherPolicies;
 use crate::api::{Catalog, Policy, Table};
+use crate::operator::catalog::freshness;
+use crate::operator::resources::is_being_deleted;
 use crate::operator::run_summary::{self, RunSummary};
 
 /// The resources of one namespace.
@@ -28,6 +31,20 @@ impl Namespace {
     pub fn catalog(&self, name: &str) -> Option<&Catalog> {
         let mut catalogs = self.catalogs.iter().map(Arc::as_ref);
         catalogs.find(|catalog| catalog.metadata.name.as_deref() == Some(name))
+    }
+
+    /// Returns true if a survey is about to change which policies select a table.
+    ///
+    /// A survey sets the labels of discovered Tables, and finds the Tables that name the same table.
+    pub fn is_change_being_surveyed(&self) -> bool {
+        self.catalogs.iter().any(|catalog| {
+            let name = catalog.name_any();
+            let tables = self.tables.iter();
+            let tables = tables.filter(|table| table.spec.catalog_ref.name == name);
+            let tables: Vec<Arc<Table>> = tables.cloned().collect();
+            !is_being_deleted(catalog.as_ref())
+                && freshness::is_change_being_surveyed(catalog, &tables)
+        })
     }
 
     pub fn other_policies<'a>(&'a self, policy: &'a Policy, now: &Time) -> OtherPolicies<'a> {

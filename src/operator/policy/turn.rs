@@ -14,6 +14,7 @@ use super::scope::{Namespace, Scope};
 use super::{Action, DueRun, DueTables, round, summary};
 use crate::api::condition::{self, READY};
 use crate::api::selection::RunRound;
+use crate::api::task::effects_of;
 use crate::api::{
     MaintenanceRun, Policy, PolicyRecord, Round, RunCause, RunWhen, Table, Trigger, names,
 };
@@ -180,6 +181,11 @@ pub fn runs_that_can_start(
     stale_cutoff: Option<&Time>,
 ) -> Vec<DueRun> {
     let policy = scope.policy;
+    // A run's retention is fixed when it is created, from all policies that select its table.
+    let deletes = effects_of(&policy.spec.tasks).any(|effects| effects.deletes_own_files());
+    if runs.is_empty() || (deletes && scope.namespace.is_change_being_surveyed()) {
+        return Vec::new();
+    }
     runs.sort_by_cached_key(|DueRun { table, .. }| {
         let is_unready = condition::holds(table.conditions(), READY) == Some(false);
         let record = table.policy_record(policy.reference());

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use kube::runtime::reflector::ObjectRef;
 
@@ -18,7 +18,10 @@ use crate::api::prefixes::Prefixes;
 use crate::api::task::Deletes;
 use crate::api::{Catalog, Failure, MaintenanceRun, Reason, ReplicaTarget, Table};
 use crate::common::location::Location;
-use crate::operator::catalog::{declared_tables, survey_inputs};
+use crate::operator::catalog::declared_tables;
+use crate::operator::catalog::freshness::{
+    configuration_failure, current_ownership_condition, has_changed_since_survey,
+};
 use crate::operator::managed::Managed;
 use crate::operator::ownership::ClaimIndex;
 use crate::operator::resources::is_being_deleted;
@@ -32,6 +35,8 @@ const MAX_METADATA_LOCATION_AGE: Duration = Duration::from_hours(12);
 pub struct NamespaceClaims {
     pub index: Arc<ClaimIndex>,
     pub catalogs: Vec<CatalogClaims>,
+    /// A Table whose Catalog does not exist, if there is one. No survey can compute its claim.
+    pub table_without_catalog: Option<Arc<Table>>,
 }
 
 pub struct CatalogClaims {
@@ -57,16 +62,6 @@ impl NamespaceClaims {
 }
 
 impl CatalogClaims {
-    /// Returns true unless the last survey read the Catalog and its declared Tables as they are now.
-    ///
-    /// `OwnershipChecked` cannot answer this. It shows a change only after the Catalog's next
-    /// reconcile, and not before a survey that is already running has ended.
-    fn has_changed_since_survey(&self) -> bool {
-        let status = self.catalog.status.as_ref();
-        let last_survey = status.and_then(|status| status.last_survey.as_ref());
-        last_survey.is_none_or(|last| last.inputs != survey_inputs(&self.catalog, &self.tables))
-    }
-
     fn has_table_without_claim(&self, index: &ClaimIndex) -> bool {
         declared_tables(&self.catalog, &self.tables).any(|table| index.claim_of(table).is_none())
     }
@@ -105,12 +100,6 @@ pub fn deletes_files(run: &MaintenanceRun, table: &Table) -> bool {
     !deleting_catalogs(run, table).is_empty()
 }
 
-/// Returns the Catalog's `OwnershipChecked` condition, unless it describes an earlier generation.
-fn current_ownership_condition(catalog: &Catalog) -> Option<&Condition> {
-    condition::find(catalog.conditions(), OWNERSHIP_CHECKED)
-        .filter(|condition| condition.observed_generation == catalog.metadata.generation)
-}
-
 fn is_unready(catalog: &Catalog) -> bool {
     condition::holds(catalog.conditions(), READY) == Some(false)
 }
@@ -136,7 +125,7 @@ pub fn check_surveys(
         let catalog = entry.catalog.as_ref();
         let name = catalog.name_any();
         let deletes_through_it = deleting.contains(&name);
-        let has_changed = entry.has_changed_since_survey();
+        let has_changed = has_changed_since_survey(catalog, &entry.tables);
         if entry.tables.is_empty() && !deletes_through_it && !has_changed {
             continue;
         }
@@ -179,21 +168,6 @@ pub fn check_surveys(
         }
     }
     SurveyCheck { requests, pending }
-}
-
-/// Returns the mistake in the Catalog's configuration that keeps every survey from starting.
-fn configuration_failure(catalog: &Catalog) -> Option<Failure> {
-    // Without a current `OwnershipChecked`, the failure may describe an earlier generation.
-    current_ownership_condition(catalog)?;
-    let ready = condition::find_false(catalog.conditions(), READY)?;
-    match Reason::from_name(&ready.reason)? {
-        reason @ (Reason::InvalidSpec | Reason::SecretNotFound | Reason::PodRejected) => {
-            let name = catalog.name_any();
-            let message = format!("The Catalog {name} is not ready. {}", ready.message);
-            Some(Failure::new(reason, message))
-        }
-        _ => None,
-    }
 }
 
 /// Returns the earliest time at which a survey may have ended, unless the last survey will do.
@@ -249,6 +223,18 @@ pub fn unknown_ownership(
 ) -> BTreeMap<String, Failure> {
     let deleting = deleting_catalogs(run, table);
     let mut unknown = BTreeMap::new();
+    if let Some(other) = &claims.table_without_catalog {
+        let message = format!(
+            "No file is deleted until the Table {} has been read, because it may use the same \
+             files. Its Catalog {} does not exist. Apply that Catalog, or delete the Table.",
+            other.name_any(),
+            other.spec.catalog_ref.name
+        );
+        let failure = Failure::new(Reason::OwnershipUnknown, message);
+        for catalog in &deleting {
+            unknown.insert(catalog.clone(), failure.clone());
+        }
+    }
     for entry in claims.live_catalogs() {
         let conditions = entry.catalog.conditions();
         let Some(condition) = condition::find_false(conditions, OWNERSHIP_CHECKED) else {

@@ -1,10 +1,11 @@
 //! Makes the observations for a run's decisions.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::ResourceExt;
 
 use super::admission::{ClaimWait, TableUsers};
 use super::claims::{self, CatalogClaims, NamespaceClaims};
@@ -111,8 +112,14 @@ fn read_claims(run: &MaintenanceRun, context: &Context) -> NamespaceClaims {
             catalog,
         });
     }
+    let names: HashSet<String> = catalogs
+        .iter()
+        .map(|entry| entry.catalog.name_any())
+        .collect();
+    let mut tables = cache.tables.in_namespace(run).into_iter();
     NamespaceClaims {
         index: context.claim_indexes.get(run, cache),
+        table_without_catalog: tables.find(|table| !names.contains(&table.spec.catalog_ref.name)),
         catalogs,
     }
 }

@@ -10,7 +10,7 @@ use super::phase::RunPhase;
 use super::target::Target;
 use super::{Action, Step, outcome, shards};
 use crate::api::condition::ConditionState;
-use crate::api::protocol::{RunOrder, Work};
+use crate::api::protocol::{RunOrder, Stage, Work};
 use crate::api::{CatalogSpec, MaintenanceRun, Reason, Table, names};
 use crate::operator::commits;
 use crate::operator::job::JobRequest;
@@ -30,6 +30,7 @@ pub struct StartInputs {
 #[derive(Debug)]
 pub struct PlannedJob {
     catalog: CatalogSpec,
+    annotations: BTreeMap<String, String>,
     pub work_order: RunOrder,
 }
 
@@ -45,7 +46,7 @@ impl PlannedJob {
         JobRequest {
             name: shards::job_name(run),
             labels,
-            annotations: BTreeMap::new(),
+            annotations: self.annotations.clone(),
             catalog: &self.catalog,
             work: Work::Run(Box::new(self.work_order.clone())),
             resources: run.spec.resources.as_ref(),
@@ -106,8 +107,11 @@ pub fn decide_on_work_order(
     if !inputs.is_latest {
         return outcome::report(run, outcome::starting(run), now);
     }
-    // Tables may have been declared, or claims deleted, since the run got its slot.
-    if let Some(claims) = &inputs.claims {
+    // Tables may have been declared, or claims deleted, since the run got its slot. Shards
+    // delete nothing, so they need not wait.
+    if let Some(claims) = &inputs.claims
+        && !matches!(shards::stage(run), Stage::Work { .. })
+    {
         let check = claims::check_surveys(run, table, claims, now);
         if let Some(failure) = check.pending {
             let waiting = outcome::report(run, outcome::blocked_by(failure), now);
@@ -119,6 +123,7 @@ pub fn decide_on_work_order(
         .map(|claims| claims::select_for_run(run, table, &claims, now));
     let job = PlannedJob {
         catalog: catalog.spec.clone(),
+        annotations: inputs.target.job_annotations(),
         work_order: RunOrder {
             name: run.name_any(),
             table: table.spec.clone(),

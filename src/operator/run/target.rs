@@ -10,6 +10,9 @@ use crate::api::condition::ConditionState;
 use crate::api::{Catalog, Failure, MaintenanceRun, Reason, Table};
 use crate::operator::resources::require_catalog;
 
+/// A run's Job has this annotation. It holds the UIDs of the run's Table and Catalogs as JSON.
+const UIDS_ANNOTATION: &str = "lakewarden.io/target-uids";
+
 /// The resources that a run refers to, as far as they exist.
 pub struct Target {
     pub table: Option<Arc<Table>>,
@@ -57,21 +60,34 @@ impl Target {
         Some(ConditionState::no(missing, message))
     }
 
-    /// Returns the `Succeeded` condition of a run whose Table or Catalog is newer than its Job.
-    ///
-    /// The operator may miss the deletion of a resource that is created again, for example while it
-    /// restarts. All these times come from the API server, so the operator's clock does not matter.
+    /// Returns the UID of each resource, by its kind and name.
+    fn uids(&self) -> BTreeMap<String, Option<String>> {
+        let mut uids = BTreeMap::new();
+        if let Some(table) = &self.table {
+            uids.insert(format!("Table {}", table.name_any()), table.uid());
+        }
+        for (name, catalog) in &self.catalogs {
+            uids.insert(format!("Catalog {name}"), catalog.uid());
+        }
+        uids
+    }
+
+    pub fn job_annotations(&self) -> BTreeMap<String, String> {
+        let uids = serde_json::json!(self.uids()).to_string();
+        BTreeMap::from([(UIDS_ANNOTATION.to_owned(), uids)])
+    }
+
+    /// Returns the `Succeeded` condition of a run whose Table or Catalog has been created again since
+    /// its Job was. The operator may have missed the deletion, for example while it restarted.
     pub fn cancellation_after_replacement(&self, job: &Job) -> Option<ConditionState> {
-        let job_time = job.creation_timestamp()?;
-        let table = self.table.iter().map(|table| ("Table", &table.metadata));
-        let catalogs = self.catalogs.values();
-        let catalogs = catalogs.map(|catalog| ("Catalog", &catalog.metadata));
-        let (kind, metadata) = table
-            .chain(catalogs)
-            .find(|(_, metadata)| metadata.creation_timestamp.as_ref() > Some(&job_time))?;
-        let name = metadata.name.as_deref()?;
+        let annotation = job.annotations().get(UIDS_ANNOTATION)?;
+        let earlier: BTreeMap<String, Option<String>> = serde_json::from_str(annotation).ok()?;
+        let (resource, _) = self
+            .uids()
+            .into_iter()
+            .find(|(resource, uid)| earlier.get(resource).is_some_and(|earlier| earlier != uid))?;
         let message = format!(
-            "The run was cancelled, because the {kind} {name} has replaced the one that the run \
+            "The run was cancelled, because the {resource} has replaced the one that the run \
              started with. Start another run."
         );
         Some(ConditionState::no(Reason::Interrupted, message))

@@ -9,6 +9,7 @@ use super::*;
 use crate::api::condition::DEGRADED;
 use crate::api::names;
 use crate::api::namespace_policies::NamespacePolicies;
+use crate::operator::catalog::survey_inputs;
 use crate::operator::reconciler::Next;
 use crate::operator::run_summary::RunSummary;
 use crate::operator::tests::*;
@@ -112,6 +113,59 @@ fn an_invalid_policy_is_stalled_and_closes_its_round() {
         "False InvalidSpec Stalled"
     );
     assert_eq!(status.round, None);
+}
+
+#[test]
+fn no_run_that_deletes_is_created_while_a_change_of_a_catalog_is_being_surveyed() {
+    let tables = vec![table("t", json!({}))];
+    let current = survey_inputs(&catalog(json!({})), &tables);
+    for (task, inputs, checked, expected) in [
+        (
+            "expireSnapshots",
+            current.as_str(),
+            ["True", "Surveyed"],
+            "t",
+        ),
+        ("expireSnapshots", "earlier", ["True", "Surveyed"], ""),
+        (
+            "expireSnapshots",
+            "earlier",
+            ["Unknown", "SurveyPending"],
+            "",
+        ),
+        // The run is created, so that it shows why it cannot start.
+        (
+            "expireSnapshots",
+            "earlier",
+            ["Unknown", "QuotaExceeded"],
+            "t",
+        ),
+        ("verifyTable", "earlier", ["True", "Surveyed"], "t"),
+    ] {
+        let status = json!({
+            "conditions": [stored_condition("OwnershipChecked", checked[0], checked[1])],
+            "lastSurvey": {
+                "jobName": "",
+                "completionTime": ago(1),
+                "inputs": inputs,
+                "consecutiveFailures": 0,
+            },
+        });
+        let namespace = Namespace {
+            catalogs: vec![catalog(json!({"status": status}))],
+            ..only_tables(tables.clone())
+        };
+        let policy = policy(
+            "p",
+            merged(with_open_round(1), json!({"spec": {"tasks": [{task: {}}]}})),
+        );
+        let decision = decide_on_round(&policy, namespace, Vec::new());
+        assert_eq!(
+            due_tables(&decision),
+            expected,
+            "{task} {inputs} {checked:?}"
+        );
+    }
 }
 
 #[test]

@@ -14,7 +14,7 @@ fn surveyed(seconds_ago: i64, tables: Vec<Arc<Table>>) -> Namespace {
         "jobName": "survey",
         "startTime": time,
         "completionTime": time,
-        "inputs": "i",
+        "inputs": survey_inputs(&catalog(json!({})), &tables),
         "consecutiveFailures": 0,
     });
     let status = json!({"lastSurvey": survey, "lastSuccessTime": time});

@@ -67,19 +67,21 @@ fn deleting_the_table_cancels_a_worker_unless_it_has_reported() {
 }
 
 #[test]
-fn a_table_or_a_catalog_that_is_newer_than_the_job_cancels_the_run() {
-    let created = |seconds_ago| json!({"metadata": {"creationTimestamp": ago(seconds_ago)}});
-    let job: Arc<Job> = resource("job", created(50));
-    for (table_age, catalog_age, expected) in [
-        (51, 51, None),
-        (50, 50, None),
-        (49, 51, Some("the Table t has replaced")),
-        (51, 49, Some("the Catalog lake has replaced")),
+fn a_table_or_a_catalog_that_is_created_again_cancels_the_run() {
+    let annotations = target().job_annotations();
+    let job: Arc<Job> = resource("job", json!({"metadata": {"annotations": annotations}}));
+    let new_uid = || json!({"metadata": {"uid": "new"}});
+    let with_catalog = |name: &str| Target {
+        catalogs: BTreeMap::from([(name.to_owned(), catalog(new_uid()))]),
+        ..target()
+    };
+    for (target, expected) in [
+        (target(), None),
+        (target_with(new_uid()), Some("the Table t has replaced")),
+        (with_catalog("lake"), Some("the Catalog lake has replaced")),
+        // The Table has been edited to name another Catalog.
+        (with_catalog("other"), None),
     ] {
-        let target = Target {
-            table: Some(table("t", created(table_age))),
-            catalogs: BTreeMap::from([("lake".to_owned(), catalog(created(catalog_age)))]),
-        };
         let cancellation = target.cancellation_after_replacement(&job);
         assert_eq!(cancellation.is_some(), expected.is_some());
         if let Some((cancellation, words)) = cancellation.zip(expected) {

@@ -176,6 +176,7 @@ fn claim_wait(catalogs: Vec<CatalogClaims>, other_claims: Vec<Claim>) -> ClaimWa
         claims: NamespaceClaims {
             index: Arc::new(ClaimIndex::new(sets)),
             catalogs,
+            table_without_catalog: None,
         },
         elapsed: Duration::ZERO,
     }

@@ -168,10 +168,18 @@ fn no_job_is_created_if_the_claims_became_incomplete_after_the_run_got_its_slot(
         stored_claims: 0,
         ..own()
     };
-    for (catalog, expected) in [
-        (own(), "WriteTableStatus, CreateJob"),
-        (with_new_table(own()), "status, 3s: Unknown SurveyPending"),
+    let first_job = || launching("QuotaExceeded");
+    let shards = sharded("Copy", &[]);
+    for (fields, catalog, expected) in [
+        (first_job(), own(), "WriteTableStatus, CreateJob"),
         (
+            first_job(),
+            with_new_table(own()),
+            "status, 3s: Unknown SurveyPending",
+        ),
+        (shards, with_new_table(own()), "WriteTableStatus, CreateJob"),
+        (
+            first_job(),
             claims_deleted,
             "RequestSurvey, status, 3s: Unknown SurveyPending",
         ),
@@ -180,10 +188,7 @@ fn no_job_is_created_if_the_claims_became_incomplete_after_the_run_got_its_slot(
             claims: Some(claim_wait(vec![catalog], Vec::new()).claims),
             ..start_inputs(target(), true)
         });
-        assert_eq!(
-            describe(&run("r", launching("QuotaExceeded")), observed),
-            expected
-        );
+        assert_eq!(describe(&run("r", fields), observed), expected);
     }
 }
 

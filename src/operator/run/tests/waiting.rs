@@ -179,6 +179,22 @@ fn a_run_that_deletes_waits_for_a_table_or_a_catalog_that_no_survey_has_read() {
 }
 
 #[test]
+fn a_table_whose_catalog_does_not_exist_blocks_deletion_but_no_copy() {
+    let waits = "RecordClaimWait, ReleaseSlot, status, 3s: Unknown OwnershipUnknown";
+    for (fields, expected) in [
+        (json!({}), waits),
+        (copy_with(json!({"prune": true})), "RequestSlot"),
+    ] {
+        let mut wait = claim_wait(vec![surveyed("lake", 1, FINE, FINE)], Vec::new());
+        wait.claims.table_without_catalog = Some(table("clone", json!({})));
+        assert_eq!(
+            describe(&run("r", fields), Observed::Surveys(wait)),
+            expected
+        );
+    }
+}
+
+#[test]
 fn an_unread_table_blocks_other_catalogs_only_if_it_has_a_table_resource() {
     let in_other = json!({"spec": {"catalogRef": {"name": "other"}}});
     let unread = table("unread", merged(in_other, owned_by("Catalog", "lake")));
