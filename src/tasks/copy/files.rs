@@ -71,7 +71,7 @@ pub struct Copier<'a> {
     transfer: Transfer<'a>,
     /// Whether shards have already verified the data files that exist at the target.
     pub follows_shards: bool,
-    /// The files that earlier attempts of this run have copied and verified.
+    /// The files that earlier attempts of this run have copied.
     pub copied_earlier: Option<&'a ReferencedFiles>,
     /// Whether the target is listed, if that takes fewer requests than the planned lookups.
     pub may_list_target: bool,

@@ -14,7 +14,7 @@ const MAX_SNAPSHOTS_OF_LAST_STEP: usize = 8;
 
 #[derive(Default)]
 pub struct NewestFirst {
-    /// The files that earlier steps have copied and verified.
+    /// The files that earlier steps have copied. The last step verifies them.
     pub copied: ReferencedFiles,
     /// The snapshots from this time on have been copied, except for those that were added since.
     copied_from_ms: Option<i64>,

@@ -102,8 +102,8 @@ impl Operation for PublishReplica<'_> {
             .boxed();
         self.referenced = match context.unless_stopped(copying).await {
             Ok(Copied::Everything(referenced)) => referenced,
-            Ok(Copied::NewerSnapshots) => return Ok(Prepared::Replan),
-            Ok(Copied::NeedsFullVerification) => {
+            // A routine copy would verify only the files of its last step.
+            Ok(Copied::NewerSnapshots | Copied::NeedsFullVerification) => {
                 self.may_be_routine = false;
                 return Ok(Prepared::Replan);
             }
