@@ -9,6 +9,7 @@ use super::protocol::{AddedSnapshot, Request, RequestContext};
 use crate::api::commit::{CommitState, CommitUpdate};
 use crate::api::names::is_commit_id;
 use crate::catalog::{Connection, TableHandle};
+use crate::common::location::Location;
 use crate::common::{Error, ErrorKind};
 use crate::state::StateLocation;
 use crate::state::commits::{attempt_of_intent, parse_unsettled_flag};
@@ -144,6 +145,14 @@ impl RecordFormat for SendDecision {
     const NAME: &str = "decision of an intent";
 }
 
+/// What the flags of a table's unsettled commits stand for.
+#[derive(Default)]
+pub struct Flagged {
+    pub intents: Vec<Intent>,
+    /// The flags of attempts that could not store their intent, and that nobody may send.
+    pub obsolete_flags: Vec<Location>,
+}
+
 /// Reads and writes the intents of one table.
 pub struct IntentStore<'a> {
     stores: &'a Stores,
@@ -246,19 +255,28 @@ impl<'a> IntentStore<'a> {
     /// Reads every intent that is flagged as unsettled.
     ///
     /// The flag of a later attempt can precede its intent. Nothing has been sent in that case.
-    pub async fn read_flagged(&self) -> Result<Vec<Intent>, Error> {
-        let mut intents = Vec::new();
+    pub async fn read_flagged(&self) -> Result<Flagged, Error> {
+        let mut flagged = Flagged::default();
         for flag in self.stores.children(&self.state.unsettled_flags()).await? {
             if let Some((id, attempt)) = parse_unsettled_flag(&flag.key)
                 && is_commit_id(id)
             {
                 let file = self.state.intent(id, attempt);
                 if attempt == 1 || self.stores.exists(&file).await? {
-                    intents.push(self.read(id, attempt).await?);
+                    flagged.intents.push(self.read(id, attempt).await?);
+                } else if self.is_withdrawn(id, attempt).await {
+                    let flag = self.state.unsettled_flag(id, attempt);
+                    flagged.obsolete_flags.push(flag);
                 }
             }
         }
-        Ok(intents)
+        Ok(flagged)
+    }
+
+    async fn is_withdrawn(&self, id: &str, attempt: u32) -> bool {
+        let file = self.state.intent_decision(id, attempt);
+        let decision = self.stores.read_record(&file).await;
+        matches!(decision, Ok(Some(SendDecision::Withdrawn)))
     }
 
     /// Reads the intent or fence with the highest attempt number of the run with this `id`.

@@ -151,8 +151,15 @@ impl Committer<'_> {
     /// store that knowledge, and the table's history has since lost it, the earlier intent is
     /// abandoned. The later attempt then stands for the run.
     async fn unsettled_intents(&self, store: &IntentStore<'_>) -> Result<Vec<Intent>, Error> {
+        let flagged = store.read_flagged().await?;
+        if !self.dry_run {
+            for flag in &flagged.obsolete_flags {
+                // If this fails, the next run tries again.
+                _ = self.table.connection.stores().delete_own_file(flag).await;
+            }
+        }
         let mut unsettled = Vec::new();
-        for mut intent in store.read_flagged().await? {
+        for mut intent in flagged.intents {
             let is_superseded = intent.state == CommitState::Unprovable
                 && store
                     .read_last(&intent.id)

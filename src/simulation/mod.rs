@@ -324,12 +324,16 @@ fn every_promise_holds_during_failovers() {
     );
 }
 
-/// In the first seed, a late request recreates a deleted version that had the same time. In the
-/// second, a copy follows a fail-back to a Delta commit that has absolute paths.
 #[test]
 fn rare_hazards_break_no_promise() {
+    // A late request recreates a deleted version that had the same time.
     run_seeds(Scenario::Compaction, vec![1084]);
+    // A copy follows a fail-back to a Delta commit that has absolute paths.
     run_seeds(Scenario::Failover, vec![247]);
+    // A routine copy proceeds in steps, and the store corrupts a file of the first step.
+    run_seeds(Scenario::General, vec![6125]);
+    // The flag of a commit is stored, but its intent is not.
+    run_seeds(Scenario::General, vec![5275]);
 }
 
 fn assert_is_deterministic(scenario: Scenario, seed: u64) {

@@ -354,7 +354,9 @@ pub async fn delete_disconnected_history(
     let mut scan = orphan_scan_task(trash, world.is_delta());
     let uuid = world.with(|world| world.table(Side::Source).metadata["table-uuid"].clone());
     scan["deleteOrphanFiles"]["ignoreTableUuids"] = json!([uuid]);
-    maintainer.run(json!([{"resolveCommits": {}}, scan])).await;
+    // A commit whose outcome cannot be proved fails `resolveCommits`, but must not prevent the scan.
+    maintainer.run(json!([{"resolveCommits": {}}])).await;
+    maintainer.run(json!([scan])).await;
 }
 
 /// Maintains a Delta table while its log omits a live file, and then repairs the log. The oracle
