@@ -178,6 +178,17 @@ impl World {
                 required.retained.insert(format!("{table_location}/{path}"));
             }
         }
+        // Change data can be read only through its commit.
+        for (version, actions) in self.delta_history().commits.iter().enumerate() {
+            let change_data = actions.iter().filter_map(|action| action.get("cdc"));
+            for path in change_data.flat_map(relative_paths) {
+                if !self.exists(&log_file_location(side, version, "json")) {
+                    required
+                        .retained
+                        .remove(&format!("{table_location}/{path}"));
+                }
+            }
+        }
         required
     }
 

@@ -126,6 +126,16 @@ fn high_water_mark_action(high_water_mark: i64) -> Value {
     })
 }
 
+/// Writes a change data file, dated as if a long job had written it. Its age alone then does not
+/// protect it for as long as its commit is retained.
+fn write_change_data(world: &mut World) -> Value {
+    let action = write_data_file(world, "_change_data", "");
+    let path = relative_paths(&action).next().unwrap();
+    let file = format!("{}/{path}", Side::Source.table_location());
+    world.objects.get_mut(&file).unwrap().modified_ms -= 20 * HOUR_MS;
+    action
+}
+
 /// Writes a commit or a JSON checkpoint.
 pub fn put_actions(world: &mut World, file: &str, actions: &[Value]) {
     let content: String = actions.iter().map(|action| format!("{action}\n")).collect();
@@ -241,7 +251,7 @@ impl Writer {
             WriteKind::DeleteFile => Some(vec![remove_action(&world.choose(&live_files)?)]),
             WriteKind::DeleteRows => {
                 let file = world.choose(&live_files)?;
-                let change_data = write_data_file(world, "_change_data", "");
+                let change_data = write_change_data(world);
                 Some(vec![
                     remove_action(&file),
                     json!({"add": write_deletion_vector(world, file)}),
