@@ -201,10 +201,9 @@ def spark(folder):
         "spark.driver.extraClassPath": ":".join(f"{JARS}/{jar}.jar" for jar in jars),
         "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
         "spark.sql.shuffle.partitions": "2",
-        # On small tables, generating code and planning each stage again take longer than the queries do.
+        # On small tables, generating code takes longer than the queries do.
         "spark.sql.codegen.wholeStage": "false",
         "spark.sql.codegen.factoryMode": "NO_CODEGEN",
-        "spark.sql.adaptive.enabled": "false",
         "spark.sql.session.timeZone": "UTC",
         "spark.sql.warehouse.dir": str(folder),
         "spark.ui.enabled": "false",
