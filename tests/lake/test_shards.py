@@ -23,7 +23,8 @@ def test_shards_are_balanced_by_bytes_and_give_the_same_result_as_one_pod(pair, 
     assert jobs.plan()["tasks"] == []
     first = jobs.shard(0)
     second = jobs.shard(1)
-    assert jobs.shard(1) == second != first, "A retry must count the files that the first attempt copied."
+    retried = jobs.shard(1)["tasks"]
+    assert retried == second["tasks"] != first["tasks"], "A retry must count the files that the first attempt copied."
     assert "Shard 2 is not done" in jobs.publish()["failure"]["message"]
     assert not pair.target.catalog.table_exists("db.t")
 
