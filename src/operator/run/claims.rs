@@ -137,10 +137,7 @@ pub fn check_surveys(
             } else if entry.has_table_without_claim(&claims.index) {
                 // The Catalog's next reconcile lets each such Table claim its location.
                 pending.get_or_insert_with(|| waiting_for_survey(catalog));
-                requests.push(Action::RequestSurvey {
-                    catalog: ObjectRef::from_obj(catalog),
-                    not_before: now.clone(),
-                });
+                requests.push(request_survey(catalog, now.clone()));
             }
             continue;
         }
@@ -161,13 +158,17 @@ pub fn check_surveys(
             pending.get_or_insert_with(|| waiting_for_survey(catalog));
         }
         if let Some(not_before) = request {
-            requests.push(Action::RequestSurvey {
-                catalog: ObjectRef::from_obj(catalog),
-                not_before,
-            });
+            requests.push(request_survey(catalog, not_before));
         }
     }
     SurveyCheck { requests, pending }
+}
+
+fn request_survey(catalog: &Catalog, not_before: Time) -> Action {
+    Action::RequestSurvey {
+        catalog: ObjectRef::from_obj(catalog),
+        not_before,
+    }
 }
 
 /// Returns the earliest time at which a survey may have ended, unless the last survey will do.
