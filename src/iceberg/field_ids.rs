@@ -69,6 +69,19 @@ pub mod data_file {
     pub const CONTENT_SIZE_IN_BYTES: i64 = 145;
 }
 
+/// The keys of the maps in `data_file`, and the elements of its lists. The id of a map's value is
+/// the one after that of its key.
+pub mod data_file_item {
+    pub const COLUMN_SIZES_KEY: i64 = 117;
+    pub const VALUE_COUNTS_KEY: i64 = 119;
+    pub const NULL_VALUE_COUNTS_KEY: i64 = 121;
+    pub const LOWER_BOUNDS_KEY: i64 = 126;
+    pub const UPPER_BOUNDS_KEY: i64 = 129;
+    pub const SPLIT_OFFSETS_ELEMENT: i64 = 133;
+    pub const EQUALITY_IDS_ELEMENT: i64 = 136;
+    pub const NAN_VALUE_COUNTS_KEY: i64 = 138;
+}
+
 /// The columns of a position delete file.
 pub mod position_delete {
     pub const FILE_PATH: i64 = 2_147_483_546;

@@ -10,7 +10,9 @@ use super::partition::avro_type;
 use crate::data::schema::Type;
 use crate::iceberg::FormatError;
 use crate::iceberg::avro::Layout;
-use crate::iceberg::field_ids::{data_file, field_summary, manifest_entry, manifest_file};
+use crate::iceberg::field_ids::{
+    data_file, data_file_item, field_summary, manifest_entry, manifest_file,
+};
 use crate::iceberg::layout::PartitionSpec;
 
 /// A list or a map in `data_file`.
@@ -32,16 +34,55 @@ const fn array(id: i64, name: &'static str, layout: Layout, item_id: i64) -> Arr
 }
 
 /// The six maps of column metrics, and then the two lists.
-#[rustfmt::skip]
 pub const ARRAY_FIELDS: [ArrayField; 8] = [
-    array(data_file::COLUMN_SIZES, "column_sizes", Layout::KeyAndInteger, 117),
-    array(data_file::VALUE_COUNTS, "value_counts", Layout::KeyAndInteger, 119),
-    array(data_file::NULL_VALUE_COUNTS, "null_value_counts", Layout::KeyAndInteger, 121),
-    array(data_file::NAN_VALUE_COUNTS, "nan_value_counts", Layout::KeyAndInteger, 138),
-    array(data_file::LOWER_BOUNDS, "lower_bounds", Layout::KeyAndBytes, 126),
-    array(data_file::UPPER_BOUNDS, "upper_bounds", Layout::KeyAndBytes, 129),
-    array(data_file::SPLIT_OFFSETS, "split_offsets", Layout::Integer, 133),
-    array(data_file::EQUALITY_IDS, "equality_ids", Layout::Integer, 136),
+    array(
+        data_file::COLUMN_SIZES,
+        "column_sizes",
+        Layout::KeyAndInteger,
+        data_file_item::COLUMN_SIZES_KEY,
+    ),
+    array(
+        data_file::VALUE_COUNTS,
+        "value_counts",
+        Layout::KeyAndInteger,
+        data_file_item::VALUE_COUNTS_KEY,
+    ),
+    array(
+        data_file::NULL_VALUE_COUNTS,
+        "null_value_counts",
+        Layout::KeyAndInteger,
+        data_file_item::NULL_VALUE_COUNTS_KEY,
+    ),
+    array(
+        data_file::NAN_VALUE_COUNTS,
+        "nan_value_counts",
+        Layout::KeyAndInteger,
+        data_file_item::NAN_VALUE_COUNTS_KEY,
+    ),
+    array(
+        data_file::LOWER_BOUNDS,
+        "lower_bounds",
+        Layout::KeyAndBytes,
+        data_file_item::LOWER_BOUNDS_KEY,
+    ),
+    array(
+        data_file::UPPER_BOUNDS,
+        "upper_bounds",
+        Layout::KeyAndBytes,
+        data_file_item::UPPER_BOUNDS_KEY,
+    ),
+    array(
+        data_file::SPLIT_OFFSETS,
+        "split_offsets",
+        Layout::Integer,
+        data_file_item::SPLIT_OFFSETS_ELEMENT,
+    ),
+    array(
+        data_file::EQUALITY_IDS,
+        "equality_ids",
+        Layout::Integer,
+        data_file_item::EQUALITY_IDS_ELEMENT,
+    ),
 ];
 
 fn required(id: i64, name: &str, field_type: impl Into<Json>) -> Json {
