@@ -7,7 +7,7 @@ use indicatif::HumanBytes;
 
 use super::CommandError;
 use super::arguments::Format;
-use crate::api::task::{Amounts, TaskOutput, Tense, is_maintenance};
+use crate::api::task::{Amounts, Row, TaskOutput, Tense, is_maintenance};
 use crate::api::{MaintenanceRun, TableFormat, Task, TaskResult};
 use crate::common::terminal::escape;
 use crate::common::text::counted;
@@ -68,7 +68,10 @@ pub fn results(run: &MaintenanceRun) -> impl Iterator<Item = &TaskResult> {
 
 /// Returns the cells of one result, from the column TASK on.
 fn cells(output: &TaskOutput, tense: Tense) -> Vec<String> {
-    let row = output.as_output().row(tense);
+    let row = match output.as_output().skip_reason() {
+        Some(_) => Row::found("skipped".to_owned()),
+        None => output.as_output().row(tense),
+    };
     let trashed_files = output.as_output().amounts().trashed_files;
     let size = row
         .bytes
@@ -87,10 +90,11 @@ fn cells(output: &TaskOutput, tense: Tense) -> Vec<String> {
 
 /// Returns the lines that are printed below the table for one result.
 fn remarks(output: &TaskOutput) -> Vec<String> {
+    let task = output.name();
     let output = output.as_output();
     let mut remarks = output.remarks();
     if let Some(reason) = output.skip_reason() {
-        remarks.push(format!("skipped: {reason}"));
+        remarks.push(format!("{task} was skipped. {reason}"));
     }
     remarks
 }

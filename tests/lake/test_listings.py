@@ -17,8 +17,8 @@ def subject(tmp_path, s3):
     return TableWithTrash(tmp_path, s3, "disk", "disk")
 
 
-def run(subject, kind, task):
-    return product.run_task(subject.lake.spec, "db.t", task, kind=kind, secrets=subject.s3.keys)
+def run(subject, kind, task, **settings):
+    return product.run_task(subject.lake.spec, "db.t", task, kind=kind, secrets=subject.s3.keys, **settings)
 
 
 def listed(outcome, kind):
@@ -70,6 +70,33 @@ def test_the_trash_lists_only_what_can_be_restored_and_all_of_it_is_restored(sub
 
     Path(listed(outcome, "file")[0]["trashPath"].removeprefix("file://")).unlink()
     assert run(subject, "listTrash", {}).result["trashedFiles"] == 2
+
+
+@pytest.mark.parametrize("trashes_without_copy", [[], [0], [1], [0, 1]])
+def test_a_file_in_two_trashes_counts_once_in_a_dry_run_as_in_a_real_one(subject, trashes_without_copy):
+    for _ in range(2):
+        ((file, content),) = subject.orphans(["a"]).items()
+        subject.clean()
+    copies = listed(run(subject, "listTrash", {}), "file")
+    assert len(copies) == 2
+    for index in trashes_without_copy:
+        Path(copies[index]["trashPath"].removeprefix("file://")).unlink()
+
+    predicted = run(subject, "restoreFiles", {"all": True}, dryRun=True)
+    assert not Path(file).exists()
+    real = run(subject, "restoreFiles", {"all": True})
+    assert (predicted.reason, predicted.result) == (real.reason, real.result)
+    if len(trashes_without_copy) == 2:
+        assert (real.reason, real.result["missingFiles"]) == ("VerificationFailed", 1)
+    else:
+        assert (real.reason, real.result["restoredFiles"], subject.read(file)) == ("Completed", 1, content)
+
+
+def test_the_table_of_results_shows_which_task_was_skipped(subject):
+    manifests = product.manifests(subject.lake.spec, "db.t", {}, subject.s3.keys, kind="checkpointLog")
+    printed = product.lakewarden("run", "-f", "-", stdin=manifests).stdout
+    assert printed.splitlines()[1].split()[1:] == ["Completed", "checkpointLog", "skipped"]
+    assert "checkpointLog was skipped. It is an Iceberg table" in printed
 
 
 def test_undoing_an_expiry_names_the_earlier_metadata_and_emptying_frees_what_was_trashed(subject):

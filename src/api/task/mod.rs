@@ -61,7 +61,7 @@ pub use self::row_tracking::{
     EnableRowTrackingResult, EnableRowTrackingSettings, EnableRowTrackingSpec,
 };
 pub use self::sort_by::SortKey;
-pub use self::traits::{Amounts, Detail, Output, Spec, Tense};
+pub use self::traits::{Amounts, Detail, Output, Row, Spec, Tense};
 pub use self::trash::TrashSpec;
 pub use self::verify::{VerifyTableResult, VerifyTableSpec};
 use super::problems::Problems;

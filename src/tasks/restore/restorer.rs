@@ -1,11 +1,11 @@
 //! Copies files from the trash to their original locations, and counts the outcomes.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use futures::{FutureExt, StreamExt, stream};
 
 use crate::api::RestoreFilesResult;
-use crate::common::location::Location;
+use crate::common::location::{Location, LocationHash};
 use crate::common::text::counted;
 use crate::common::{Error, ErrorKind};
 use crate::removal::guards;
@@ -41,6 +41,7 @@ pub async fn restore(
         access,
         output,
         first_error: None,
+        restored: HashSet::new(),
     };
     let work = match source {
         Source::WholeTrashes { trashes, table } => {
@@ -72,6 +73,8 @@ struct Restorer<'a> {
     output: &'a mut Option<RestoreFilesResult>,
     /// The error of the first file or trash record that failed.
     first_error: Option<Error>,
+    /// The files that have been restored, or that a dry run has counted as restored.
+    restored: HashSet<LocationHash>,
 }
 
 impl Restorer<'_> {
@@ -80,13 +83,13 @@ impl Restorer<'_> {
     }
 
     /// Restores every file in these trashes. Fails if one belongs to another table, or if a file is
-    /// neither at its original location nor in its trash.
+    /// neither at its original location nor in any of them.
     async fn restore_trashes(
         &mut self,
         trashes: &[(Location, Vec<Batch>)],
         table: Option<&Table>,
     ) -> Result<(), Error> {
-        let mut first_missing = None;
+        let mut missing = HashMap::new();
         let mut all_batches = Vec::new();
         for (trash, batches) in trashes {
             all_batches.extend(batches.iter().map(|batch| (trash, batch)));
@@ -104,17 +107,18 @@ impl Restorer<'_> {
                 if record.is_earlier_metadata && exists {
                     self.counts().earlier_metadata_location = Some(originals[index].to_string());
                 }
+                let file = &originals[index];
                 match outcome {
                     FileOutcome::Present => self.counts().present_files += 1,
-                    FileOutcome::Missing => {
-                        self.counts().missing_files += 1;
-                        first_missing.get_or_insert_with(|| originals[index].clone());
-                    }
-                    FileOutcome::Restored | FileOutcome::Failed => {}
+                    FileOutcome::Missing => _ = missing.insert(file.location_hash(), file.clone()),
+                    // Another trash may have listed the file without holding a copy of it.
+                    FileOutcome::Restored => _ = missing.remove(&file.location_hash()),
+                    FileOutcome::Failed => {}
                 }
+                self.counts().missing_files = missing.len() as i64;
             }
         }
-        let Some(file) = first_missing else {
+        let Some(file) = missing.values().map(Location::to_string).min() else {
             return Ok(());
         };
         let message = format!(
@@ -246,12 +250,19 @@ impl Restorer<'_> {
             .buffer_unordered(CONCURRENT_FILES);
         while let Some((index, outcome)) = attempts.next().await {
             context.progress.finished_copies.add(1);
+            let file = originals[index].location_hash();
+            let outcome = match outcome {
+                // A dry run does not find the files in storage that it has counted as restored.
+                Ok(_) if self.restored.contains(&file) => Ok(FileOutcome::Present),
+                other => other,
+            };
             let outcome = outcome.unwrap_or_else(|error| {
                 self.counts().failed_files += 1;
                 self.first_error.get_or_insert(error);
                 FileOutcome::Failed
             });
             if outcome == FileOutcome::Restored {
+                self.restored.insert(file);
                 let counts = self.counts();
                 counts.restored_files += 1;
                 counts.restored_bytes = counts

@@ -110,7 +110,7 @@ async fn inspect(table: &Table, context: &ReadContext) -> Result<Inspection, Err
         .await?
         .findings;
     let mut problem =
-        findings.to_error("Restore them. In a replica, the next copyTable does that.");
+        findings.to_error("Restore them. For a replica, run copyTable with verifyInterval: 0s.");
     if problem.is_none()
         && let Some(row_id_problem) = table.row_id_problem(stores).await?
     {
