@@ -106,7 +106,6 @@ pub struct SurveyOrder {
     pub targets: Vec<SurveyTarget>,
     pub claims: SurveyStart,
     /// The `measurement_id` of each Table that has figures. The survey measures the others.
-    #[serde(default)]
     pub measured: BTreeSet<String>,
 }
 

@@ -31,7 +31,6 @@ pub struct Intent {
     pub attempt: u32,
     /// The number of the attempt among the run's attempts on any table, starting at 1. It is 0 in
     /// the fence of a run that sent nothing to this table.
-    #[serde(default)]
     pub sequence: u32,
     /// The UUID that the table has whether or not the commit lands, if there is such a UUID.
     pub table_uuid: Option<String>,

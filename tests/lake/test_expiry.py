@@ -207,6 +207,7 @@ def test_an_intent_in_format_version_1_is_still_resolved(lake, tmp_path):
         "formatVersion": 1,
         "id": "old",
         "attempt": 1,
+        "sequence": 1,
         "tableUuid": str(table.metadata.table_uuid),
         "base": table.metadata_location,
         "request": {"type": "swap", "table": "db.t", "file": f"file://{new}"},

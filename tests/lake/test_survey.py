@@ -12,7 +12,7 @@ KUBELET_LOG_BYTES = 10 << 20
 
 def survey(folder, catalog, targets, cursors, resume_at):
     """Runs a survey, and returns the claims that it reports, its `claimsEnd` line, and its whole log."""
-    work = {"survey": {"targets": targets, "claims": {"cursors": cursors, "resumeAt": resume_at}}}
+    work = {"survey": {"targets": targets, "claims": {"cursors": cursors, "resumeAt": resume_at}, "measured": []}}
     work_order = json.dumps({"formatVersion": 1, "catalog": catalog, "work": work}).encode()
     (file := folder / "order.json.gz").write_bytes(gzip.compress(work_order))
     digest = hashlib.sha256(work_order).hexdigest()

@@ -18,7 +18,7 @@ BASIC_WORK_ORDER = {
     "unsettled": [],
     "targets": {},
     "stage": "whole",
-    "ownership": {"neighbours": [], "unknown": {}},
+    "ownership": {"neighbours": [], "unknown": {}, "directories": []},
 }
 
 

@@ -30,7 +30,6 @@ pub struct RunClaims {
     pub locations: Option<Vec<String>>,
     /// The write paths, prefixes and scanned directories whose overlapping claims were selected in
     /// addition to those of `locations`.
-    #[serde(default)]
     pub directories: Vec<String>,
 }
 

@@ -22,7 +22,6 @@ pub struct Registration {
     table: String,
     file: String,
     /// When the request was built.
-    #[serde(default)]
     made_ms: i64,
 }
 

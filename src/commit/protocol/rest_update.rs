@@ -94,7 +94,6 @@ pub struct RestUpdate {
     #[serde(rename = "premises")]
     resend_digest: String,
     /// When the request was built.
-    #[serde(default)]
     made_ms: i64,
 }
 
