@@ -427,9 +427,9 @@ spec:
                           type: boolean
                         location:
                           description: |-
-                            The directory to scan. If you set this, every file beneath it can be deleted. By default,
-                            the task scans the table's location, and deletes only in the folders that the table's format
-                            writes to. A `write.data.path` outside the table needs a task of its own, with
+                            The directory to scan. If you set this, the task deletes orphans in every folder beneath it.
+                            By default, it scans the table's location, and deletes only in the folders that the table's
+                            format writes to. A `write.data.path` outside the table needs a task of its own, with
                             `allowOutsideTable`.
                           nullable: true
                           type: string

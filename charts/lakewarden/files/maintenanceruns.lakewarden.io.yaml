@@ -303,9 +303,9 @@ spec:
                           type: boolean
                         location:
                           description: |-
-                            The directory to scan. If you set this, every file beneath it can be deleted. By default,
-                            the task scans the table's location, and deletes only in the folders that the table's format
-                            writes to. A `write.data.path` outside the table needs a task of its own, with
+                            The directory to scan. If you set this, the task deletes orphans in every folder beneath it.
+                            By default, it scans the table's location, and deletes only in the folders that the table's
+                            format writes to. A `write.data.path` outside the table needs a task of its own, with
                             `allowOutsideTable`.
                           nullable: true
                           type: string
@@ -1039,7 +1039,9 @@ spec:
                           format: int64
                           type: integer
                         discarded:
-                          description: The latest ten of those commits. The log names all of them.
+                          description: |-
+                            The latest ten commits of a demoted table that the copy discarded. The log names all of
+                            them.
                           items:
                             type: string
                           type: array
@@ -1177,7 +1179,7 @@ spec:
                           type: integer
                         nextDueTime:
                           description: |-
-                            The time when a kept file, a file that a Delta log has removed, or a batch in the trash
+                            The time when a kept file, a file that a Delta log has removed, or a file in the trash
                             comes due. It is at most 30 days ahead.
                           format: date-time
                           nullable: true
@@ -1346,7 +1348,7 @@ spec:
                           type: integer
                         nextDueTime:
                           description: |-
-                            The time when another snapshot, ref or batch in the trash comes due. It is at most 30 days
+                            The time when another snapshot, ref or file in the trash comes due. It is at most 30 days
                             ahead.
                           format: date-time
                           nullable: true
@@ -1433,7 +1435,7 @@ spec:
                           type: integer
                         trashedFiles:
                           default: 0
-                          description: The number of files that can be restored.
+                          description: The number of files that can be restored. A file counts once for each folder that has it.
                           format: int64
                           type: integer
                       type: object
@@ -1583,7 +1585,9 @@ spec:
                           type: integer
                         filesAfter:
                           default: 0
-                          description: That number after the task's own commits. In a dry run, this is an estimate.
+                          description: |-
+                            The number of live data files after the task's own commits. In a dry run, this is an
+                            estimate.
                           format: int64
                           type: integer
                         filesBefore:
@@ -1654,7 +1658,7 @@ spec:
                       properties:
                         addedManifests:
                           default: 0
-                          description: The number of manifests that replaced them.
+                          description: The number of new manifests that the task committed.
                           format: int64
                           type: integer
                         rewrittenManifests:

@@ -129,7 +129,8 @@ pub struct CopyTableResult {
     /// The number of commits of a demoted table that the copy discarded.
     #[serde(skip_serializing_if = "is_default")]
     pub discarded_commits: i64,
-    /// The latest ten of those commits. The log names all of them.
+    /// The latest ten commits of a demoted table that the copy discarded. The log names all of
+    /// them.
     #[serde(skip_serializing_if = "is_default")]
     pub discarded: Vec<String>,
     /// This is set if time travel by timestamp in a Delta replica can return different rows than in

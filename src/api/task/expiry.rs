@@ -157,7 +157,7 @@ pub struct ExpireSnapshotsResult {
     /// The location of the report, which names the expired snapshots and has a line for each file.
     #[serde(skip_serializing_if = "is_default")]
     pub report_location: Option<String>,
-    /// The time when another snapshot, ref or batch in the trash comes due. It is at most 30 days
+    /// The time when another snapshot, ref or file in the trash comes due. It is at most 30 days
     /// ahead.
     #[serde(skip_serializing_if = "is_default")]
     pub next_due_time: Option<Time>,

@@ -27,7 +27,7 @@ pub struct ListTrashSpec {
 pub struct ListTrashResult {
     /// The number of folders in the trash. Each task of a run has its own.
     pub folders: i64,
-    /// The number of files that can be restored.
+    /// The number of files that can be restored. A file counts once for each folder that has it.
     pub trashed_files: i64,
     /// The total size of the files that can be restored.
     pub trashed_bytes: i64,

@@ -38,9 +38,9 @@ pub struct DeleteOrphanFilesSpec {
     /// is false.
     #[serde(default, skip_serializing_if = "is_default")]
     pub keep_default_retention: bool,
-    /// The directory to scan. If you set this, every file beneath it can be deleted. By default,
-    /// the task scans the table's location, and deletes only in the folders that the table's format
-    /// writes to. A `write.data.path` outside the table needs a task of its own, with
+    /// The directory to scan. If you set this, the task deletes orphans in every folder beneath it.
+    /// By default, it scans the table's location, and deletes only in the folders that the table's
+    /// format writes to. A `write.data.path` outside the table needs a task of its own, with
     /// `allowOutsideTable`.
     #[serde(
         default,
@@ -173,7 +173,7 @@ pub struct DeleteOrphanFilesResult {
     /// The location of the report, which has a line for each unreferenced file.
     #[serde(skip_serializing_if = "is_default")]
     pub report_location: Option<String>,
-    /// The time when a kept file, a file that a Delta log has removed, or a batch in the trash
+    /// The time when a kept file, a file that a Delta log has removed, or a file in the trash
     /// comes due. It is at most 30 days ahead.
     #[serde(skip_serializing_if = "is_default")]
     pub next_due_time: Option<Time>,
