@@ -131,11 +131,7 @@ impl MaintenanceRunSpec {
 
     /// Returns whether the run may send a commit of its own, to its table or to a replica.
     pub(crate) fn may_commit(&self) -> bool {
-        let commits = |effects: Effects| match effects.commits {
-            Commits::ToOwnTable | Commits::ToReplica(_) => true,
-            Commits::Nowhere | Commits::ResendsUnsettled => false,
-        };
-        !self.dry_run && self.effects().any(commits)
+        !self.dry_run && self.effects().any(|effects| effects.makes_commits())
     }
 
     /// Returns whether a task inspects, and may resend, the unsettled commits of earlier runs.

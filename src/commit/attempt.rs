@@ -77,6 +77,12 @@ impl Committer<'_> {
         commit: Commit<'_>,
         contention: Contention,
     ) -> Result<CommitOutcome, Error> {
+        if !self.may_commit {
+            return Err(Error::new(
+                ErrorKind::WorkerFailed,
+                "The task prepared a commit that its declared effects do not allow.",
+            ));
+        }
         let properties = commit.table_properties();
         let base = commit.base_file();
         let directory = match &commit {

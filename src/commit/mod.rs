@@ -51,6 +51,8 @@ pub(crate) struct Committer<'a> {
     pub stop: &'a CancellationToken,
     /// In a dry run, settling a commit sends and stores nothing. A dry run makes no new commit.
     pub dry_run: bool,
+    /// If this is false, the committer only settles earlier commits, and refuses a new one.
+    pub may_commit: bool,
 }
 
 impl Committer<'_> {

@@ -30,6 +30,17 @@ pub fn check_table(table: &Table) -> Result<(), Error> {
     check_current(table)
 }
 
+/// Fails if Lakewarden must not write data files or manifests for the table.
+pub async fn check_can_add_files(connection: &Connection, table: &Table) -> Result<(), Error> {
+    match table {
+        Table::Iceberg(table) => {
+            check_can_add_snapshot(table)?;
+            check_no_other_format(connection, table).await
+        }
+        Table::Delta(_) => check_not_converted(table),
+    }
+}
+
 /// Fails if the table's metadata shows that Lakewarden must not write a snapshot for it.
 pub fn check_can_add_snapshot(table: &IcebergTable) -> Result<(), Error> {
     if !table.is_current {

@@ -6,7 +6,7 @@ use futures::FutureExt;
 use serde_json::{Value, json};
 
 use super::context::WriteContext;
-use crate::commit::{Commit, DeltaCommit, Prepared};
+use crate::commit::{Commit, DeltaCommit};
 use crate::common::{Error, host};
 use crate::delta::log::commit_name;
 use crate::delta::table::{DeltaSnapshot, DeltaTable, read_commit};
@@ -22,7 +22,7 @@ const DEFAULT_RETRIES: [(&str, &str); 3] = [
 ];
 
 pub struct DeltaWriter<'a> {
-    context: &'a WriteContext,
+    pub context: &'a WriteContext,
     table: TableIdentity,
     /// The latest version that the writer has read or committed.
     pub head: DeltaSnapshot,
@@ -92,13 +92,13 @@ impl<'a> DeltaWriter<'a> {
         info
     }
 
-    /// Prepares the version after the head. Its `commitInfo` comes first, as in-commit timestamps
+    /// Builds the version after the head. Its `commitInfo` comes first, as in-commit timestamps
     /// require.
-    pub fn prepare(
+    pub fn build_commit(
         &mut self,
         commit_info: Value,
         actions: &[Action],
-    ) -> Result<Prepared<'_>, Error> {
+    ) -> Result<Commit<'_>, Error> {
         let commit_info = [Action {
             commit_info: Some(Box::new(commit_info)),
             ..Default::default()
@@ -119,10 +119,7 @@ impl<'a> DeltaWriter<'a> {
             file: (commit_name(version), content),
             checkpoint: None,
         };
-        Ok(Prepared::Commit(
-            self.context.committer(),
-            Commit::Delta(commit),
-        ))
+        Ok(Commit::Delta(commit))
     }
 
     /// Moves the head past the commit that was prepared last, which has these actions.

@@ -6,7 +6,7 @@
 //! 2. Skip a table of a format to which the task does not apply.
 //! 3. Refuse to start while deletion is paused, if the task deletes the table's files.
 //! 4. Load the table, and skip it if it is a replica and the task does not apply to replicas.
-//! 5. Refuse a table whose files others may use, if the task deletes them.
+//! 5. Refuse a table whose files others may use, if the task deletes them or adds new ones.
 //! 6. Call [`Task::check`], and check the locations that it names against `allowedLocations`.
 //! 7. Refuse while an earlier commit can still land, if the task changes the table.
 //! 8. Call [`Task::plan`], and then [`Task::apply`], or in a dry run [`Task::preview`].
@@ -229,6 +229,9 @@ async fn admit<T: Task>(
     if effects.deletes_own_files() {
         guards::check_table(table_to_check()?)?;
     }
+    if effects.commits == Commits::NewFilesToOwnTable {
+        guards::check_can_add_files(connection, table_to_check()?).await?;
+    }
     let Checked {
         findings,
         written_locations,
@@ -264,9 +267,5 @@ async fn release_abandoned_locks(table: &TableHandle, dry_run: bool) {
 /// Returns whether a task can be dropped in the middle of its work without losing track of a
 /// commit or a deletion. A commit that is only resent keeps its stored intent, so it is not lost.
 fn is_safe_to_cancel(effects: &Effects) -> bool {
-    let makes_commits = match effects.commits {
-        Commits::ToOwnTable | Commits::ToReplica(_) => true,
-        Commits::Nowhere | Commits::ResendsUnsettled => false,
-    };
-    !makes_commits && effects.deletes == Deletes::Nothing
+    !effects.makes_commits() && effects.deletes == Deletes::Nothing
 }

@@ -103,6 +103,7 @@ async fn add_unsettled_commits(
         ledger: &Default::default(),
         stop: &CancellationToken::new(),
         dry_run: true,
+        may_commit: false,
     };
     for LastAttempt { update, .. } in committer.resolve(identity, &[], &[]).await? {
         if !update.state.is_settled() {

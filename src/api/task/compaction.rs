@@ -152,7 +152,8 @@ pub struct RewriteDataFilesResult {
     pub removed_delete_files: i64,
     /// The number of live data files on the branch when the task started.
     pub files_before: i64,
-    /// That number after the task's own commits. In a dry run, this is an estimate.
+    /// The number of live data files after the task's own commits. In a dry run, this is an
+    /// estimate.
     pub files_after: i64,
     /// The number of candidates that were left alone because they cannot be rewritten exactly.
     pub skipped_files: i64,
@@ -243,7 +244,7 @@ impl Spec for RewriteDataFilesSpec {
     fn effects(&self) -> Effects {
         Effects {
             purpose: Purpose::Maintenance,
-            commits: Commits::ToOwnTable,
+            commits: Commits::NewFilesToOwnTable,
             // The only files that it deletes are its own new files that were not committed.
             deletes: Deletes::Nothing,
             applies_to_replicas: false,

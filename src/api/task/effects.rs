@@ -34,8 +34,10 @@ pub enum Purpose {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Commits {
     Nowhere,
-    /// The task commits to the table that the run names.
+    /// The task commits to the table that the run names, and its commits reference no new file.
     ToOwnTable,
+    /// The task writes data files or manifests, and commits them to the table that the run names.
+    NewFilesToOwnTable,
     ToReplica(ReplicaTarget),
     /// The task makes no commit of its own, but it may resend those of earlier runs. It needs the
     /// Catalogs of every table that those were sent to.
@@ -85,7 +87,18 @@ impl Effects {
     }
 
     pub fn commits_to_own_table(&self) -> bool {
-        self.commits == Commits::ToOwnTable
+        matches!(
+            self.commits,
+            Commits::ToOwnTable | Commits::NewFilesToOwnTable
+        )
+    }
+
+    /// Returns whether the task sends commits of its own, to its table or to a replica.
+    pub fn makes_commits(&self) -> bool {
+        match self.commits {
+            Commits::ToOwnTable | Commits::NewFilesToOwnTable | Commits::ToReplica(_) => true,
+            Commits::Nowhere | Commits::ResendsUnsettled => false,
+        }
     }
 
     pub fn deletes_own_files(&self) -> bool {
@@ -96,7 +109,10 @@ impl Effects {
     pub fn into_replica(self) -> Option<ReplicaTarget> {
         match self.commits {
             Commits::ToReplica(replica) => Some(replica),
-            Commits::Nowhere | Commits::ToOwnTable | Commits::ResendsUnsettled => None,
+            Commits::Nowhere
+            | Commits::ToOwnTable
+            | Commits::NewFilesToOwnTable
+            | Commits::ResendsUnsettled => None,
         }
     }
 }

@@ -34,7 +34,7 @@ pub struct RewriteManifestsSpec {
 pub struct RewriteManifestsResult {
     /// The number of manifests that were replaced.
     pub rewritten_manifests: i64,
-    /// The number of manifests that replaced them.
+    /// The number of new manifests that the task committed.
     pub added_manifests: i64,
     /// The reason why the task was skipped, if it was.
     #[serde(skip_serializing_if = "is_default")]
@@ -56,7 +56,7 @@ impl Spec for RewriteManifestsSpec {
     fn effects(&self) -> Effects {
         Effects {
             purpose: Purpose::Maintenance,
-            commits: Commits::ToOwnTable,
+            commits: Commits::NewFilesToOwnTable,
             // The only files that it deletes are its own new files that were not committed.
             deletes: Deletes::Nothing,
             applies_to_replicas: false,

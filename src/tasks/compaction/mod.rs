@@ -83,7 +83,7 @@ impl Compaction {
     }
 
     /// Checks an Iceberg table, whose metadata file `version` has been read.
-    async fn check_iceberg(
+    fn check_iceberg(
         &self,
         table: &IcebergTable,
         version: Version,
@@ -91,7 +91,6 @@ impl Compaction {
     ) -> Result<Checked<Setup>, Error> {
         let setup = iceberg::Setup::new(&version, &self.settings, context)?;
         let written_locations = setup.written_locations(table, context)?;
-        guards::check_no_other_format(&context.table.connection, table).await?;
         Ok(Checked {
             findings: Setup::Iceberg(Box::new((version, setup))),
             written_locations,
@@ -192,10 +191,9 @@ pub(super) async fn outlook(
     context: &ReadContext,
 ) -> Result<Outlook, Error> {
     let task = Compaction::new(RewriteDataFilesSpec::default().settings()?)?;
+    guards::check_can_add_files(&context.table.connection, table).await?;
     let checked = match (table, version) {
-        (Table::Iceberg(table), Some(version)) => {
-            task.check_iceberg(table, version, context).await?
-        }
+        (Table::Iceberg(table), Some(version)) => task.check_iceberg(table, version, context)?,
         _ => task.check(table, context).await?,
     };
     match FirstPass::plan(checked.findings, context).await? {
@@ -224,7 +222,7 @@ impl Task for Compaction {
         match table {
             Table::Iceberg(table) => {
                 let version = Version::read_for_table(table, connection.stores()).await?;
-                self.check_iceberg(table, version, context).await
+                self.check_iceberg(table, version, context)
             }
             Table::Delta(table) => {
                 let setup = delta::Setup::new(table.clone(), &self.settings, context).await?;

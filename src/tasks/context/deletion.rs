@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::{Access, ReadContext};
+use crate::api::task::Deletes;
 use crate::common::location::Location;
 use crate::common::{Error, ErrorKind, safeguard};
 use crate::removal::trash::{Trash, TrashScope};
@@ -49,6 +50,14 @@ impl Access<'_> {
         mut plan: Plan,
         deletion: Deletion,
     ) -> Result<Removed, Error> {
+        if let Self::Real(context) = self
+            && context.effects.deletes == Deletes::Nothing
+        {
+            return Err(Error::new(
+                ErrorKind::WorkerFailed,
+                "The task planned a deletion that its declared effects do not allow.",
+            ));
+        }
         let context = self.read();
         let run = &context.run;
         let handle = &context.table;

@@ -4,6 +4,8 @@ mod deletion;
 mod emptying;
 mod pending_write;
 mod scan;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
@@ -17,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::deletion::Deletion;
 pub use self::pending_write::PendingWrite;
 use crate::api::protocol::Stage;
-use crate::api::task::Effects;
+use crate::api::task::{Commits, Effects};
 use crate::api::{LocalRef, RunCause};
 use crate::catalog::{Connection, TableHandle};
 use crate::commit::{Committer, LastAttempt, Ledger};
@@ -112,7 +114,11 @@ impl RunContext {
             return TaskContext::DryRun(read);
         }
         let shards = effects.shards.filter(|_| self.stage == Stage::Plan);
-        TaskContext::Real(WriteContext { read, shards })
+        TaskContext::Real(WriteContext {
+            read,
+            effects: Arc::new(effects.clone()),
+            shards,
+        })
     }
 
     /// Converts an error, and hides the secrets of every Catalog that the run uses.
@@ -195,13 +201,18 @@ impl ReadContext {
             ledger: &self.ledger,
             stop: &self.run.stop,
             dry_run: self.run.dry_run,
+            may_commit: false,
         }
     }
 }
 
 /// Lets a task commit and delete, as well as read. A dry run never has one.
+///
+/// It refuses whatever the task's effects do not declare, because the runner and the operator have
+/// then left out the safety steps for it.
 pub struct WriteContext {
     read: ReadContext,
+    effects: Arc<Effects>,
     shards: Option<usize>,
 }
 
@@ -227,22 +238,38 @@ impl WriteContext {
     pub fn for_table(&self, table: &TableHandle) -> Self {
         let mut read = self.read.clone();
         read.table = table.clone();
-        Self { read, shards: None }
+        self.with_read_context(read)
     }
 
     /// Returns the same context for work that goes on after the end of the window.
     pub fn ignoring_window(&self) -> Self {
         let mut read = self.read.clone();
         read.run.stop = read.run.stop_ignoring_window.clone();
-        Self { read, shards: None }
+        self.with_read_context(read)
     }
 
+    fn with_read_context(&self, read: ReadContext) -> Self {
+        Self {
+            read,
+            effects: self.effects.clone(),
+            shards: None,
+        }
+    }
+
+    /// Returns the committer for commits that reference no new file. The others need
+    /// [`committer_for_write`](Self::committer_for_write).
     pub fn committer(&self) -> Committer<'_> {
         self.committer_of(&self.table)
     }
 
     pub fn committer_of<'a>(&'a self, table: &'a TableHandle) -> Committer<'a> {
-        self.read.committer_of(table)
+        Committer {
+            may_commit: matches!(
+                self.effects.commits,
+                Commits::ToOwnTable | Commits::ToReplica(_)
+            ),
+            ..self.read.committer_of(table)
+        }
     }
 
     /// Makes the run remove this table's old records after its last task.

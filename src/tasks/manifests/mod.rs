@@ -30,7 +30,6 @@ use crate::iceberg::snapshot::{
 };
 use crate::iceberg::table::IcebergTable;
 use crate::iceberg::version::Version;
-use crate::removal::guards;
 use crate::state::StateLocation;
 
 /// How often the task plans before it gives up on a table whose writers keep replacing manifests.
@@ -74,8 +73,6 @@ impl Task for ManifestRewrite {
         table: &IcebergTable,
         context: &ReadContext,
     ) -> Result<Checked<Location>, Error> {
-        guards::check_can_add_snapshot(table)?;
-        guards::check_no_other_format(&context.table.connection, table).await?;
         let directory = metadata_directory(&context.table, table)?;
         let mut written_locations = vec![table.location.clone(), directory.clone()];
         if !context.is_dry_run() {

@@ -57,7 +57,7 @@ impl Operation for ReplaceManifests<'_> {
         let Some(snapshot) = context.unless_stopped(writing).await? else {
             return Ok(Prepared::NothingToCommit);
         };
-        context.renew_write(self.write).await?;
+        let committer = context.committer_for_write(self.write).await?;
         self.change.added = Some(snapshot);
         self.phase = Phase::Attempting;
         let commit = Commit::Iceberg {
@@ -67,7 +67,7 @@ impl Operation for ReplaceManifests<'_> {
             },
             resend_rule: ResendRule::WhileSchemasAreUnchanged,
         };
-        Ok(Prepared::Commit(context.committer(), commit))
+        Ok(Prepared::Commit(committer, commit))
     }
 
     fn on_committed(&mut self) -> AfterCommit {

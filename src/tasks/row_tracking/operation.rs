@@ -177,7 +177,9 @@ impl Operation for Transaction<'_, '_> {
             commit_info["tags"]["rowTrackingEnablementOnly"] = "true".into();
         }
         self.has_attempted = true;
-        self.writer.log.prepare(commit_info, &self.actions)
+        let committer = self.writer.log.context.committer();
+        let commit = self.writer.log.build_commit(commit_info, &self.actions)?;
+        Ok(Prepared::Commit(committer, commit))
     }
 
     fn on_committed(&mut self) -> AfterCommit {

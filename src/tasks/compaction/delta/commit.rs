@@ -374,12 +374,11 @@ impl Operation for Optimize<'_, '_> {
         }
         self.actions = self.build_actions()?;
         let commit_info = self.commit_info()?;
-        self.committer
-            .context
-            .renew_write(self.committer.write)
-            .await?;
+        let context = self.committer.context;
+        let committer = context.committer_for_write(self.committer.write).await?;
         self.is_attempting = true;
-        self.log.prepare(commit_info, &self.actions)
+        let commit = self.log.build_commit(commit_info, &self.actions)?;
+        Ok(Prepared::Commit(committer, commit))
     }
 
     fn on_committed(&mut self) -> AfterCommit {

@@ -19,6 +19,8 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{ReadContext, WriteContext};
+use crate::api::task::Commits;
+use crate::commit::Committer;
 use crate::common::location::Location;
 use crate::common::text::counted;
 use crate::common::{Error, ErrorKind, host};
@@ -198,6 +200,12 @@ impl ReadContext {
 impl WriteContext {
     /// Stores the record. It must be called before the first file is written.
     pub async fn begin_write(&self, table: &TableIdentity) -> Result<PendingWrite, Error> {
+        if self.effects.commits != Commits::NewFilesToOwnTable {
+            return Err(Error::new(
+                ErrorKind::WorkerFailed,
+                "The task began to write files, which its declared effects do not allow.",
+            ));
+        }
         // This removes the records of dead runs from a table that has no orphan scan.
         self.find_pending_writes(table).await?;
         let connection = &self.table.connection;
@@ -222,11 +230,21 @@ impl WriteContext {
         })
     }
 
-    /// Fails unless the record has protected the files until now, and extends it. It must be
-    /// called before every commit attempt. It is cheap, so a long rewrite calls it every minute.
+    /// Fails unless the record has protected the files until now, and extends it. It is cheap, so
+    /// a long rewrite calls it every minute.
     pub async fn renew_write(&self, write: &PendingWrite) -> Result<(), Error> {
         let stores = self.table.connection.stores();
         write.renew(stores, &self.run.run_name, host::utc_now).await
+    }
+
+    /// Renews the record, and returns the committer for one attempt to commit the write's files.
+    pub async fn committer_for_write(&self, write: &PendingWrite) -> Result<Committer<'_>, Error> {
+        let committer = Committer {
+            may_commit: self.effects.commits == Commits::NewFilesToOwnTable,
+            ..self.committer()
+        };
+        committer.unless_stopped(self.renew_write(write)).await?;
+        Ok(committer)
     }
 
     /// Deletes files of this write that no commit references or can come to reference. It ignores

@@ -92,6 +92,7 @@ impl Operation for ReplaceFiles<'_, '_> {
             }
             Err(error) => return Err(error),
         }
+        let committer = context.committer_for_write(self.compaction.write).await?;
         self.is_attempting = true;
         let commit = Commit::Iceberg {
             proposal: Proposal::Change {
@@ -100,7 +101,7 @@ impl Operation for ReplaceFiles<'_, '_> {
             },
             resend_rule: ResendRule::WhileSchemasAreUnchanged,
         };
-        Ok(Prepared::Commit(context.committer(), commit))
+        Ok(Prepared::Commit(committer, commit))
     }
 
     fn on_committed(&mut self) -> AfterCommit {
@@ -195,7 +196,6 @@ impl<'a, 'c> ReplaceFiles<'a, 'c> {
             self.drop_groups(verdicts);
             return Ok(NextStep::Replan);
         }
-        context.renew_write(write).await?;
         Ok(NextStep::Commit)
     }
 
