@@ -98,6 +98,26 @@ def test_an_iceberg_view_of_a_delta_table_is_not_expired(lake):
     assert len(table.refresh().snapshots()) == 2
 
 
+@pytest.mark.parametrize("dry_run", [False, True])
+@pytest.mark.parametrize("kind", ["rewriteDataFiles", "rewriteManifests"])
+@pytest.mark.parametrize(
+    "properties, other_file, reason, cause",
+    [
+        ({"delta-version": "1"}, None, "SharedLocation", "UniForm"),
+        ({"XTABLE_METADATA": "{}"}, None, "SharedLocation", "XTable"),
+        ({"encryption.key-id": "key"}, None, "UnsupportedTable", "encryption.key-id"),
+        ({}, "_delta_log/00000000000000000000.json", "SharedLocation", "_delta_log"),
+    ],
+)
+def test_no_file_is_added_to_a_view_or_an_encrypted_table(lake, dry_run, kind, properties, other_file, reason, cause):
+    table = lake.create("refused", commits=5, properties=properties)
+    if other_file:
+        put_file(local(table.location()) / other_file)
+    before = lake.files()
+    assert cause in lake.refuses(reason, kind=kind, table="db.refused", dryRun=dry_run)
+    assert lake.files() == before
+
+
 def test_a_nested_tables_data_path_and_a_nested_copy_are_kept(lake, root, orphan):
     shutil.copytree(root / "metadata", root / "backup/metadata")
     inner = lake.create("inner", location=f"file://{root}/inner", properties={"write.data.path": f"file://{root}/x"})
