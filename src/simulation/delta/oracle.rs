@@ -178,11 +178,14 @@ impl World {
                 required.retained.insert(format!("{table_location}/{path}"));
             }
         }
-        // Change data can be read only through its commit.
+        // Change data can be read only through its commit. Once log cleanup has deleted that, a
+        // late request may create another commit under the same name.
         for (version, actions) in self.delta_history().commits.iter().enumerate() {
             let change_data = actions.iter().filter_map(|action| action.get("cdc"));
             for path in change_data.flat_map(relative_paths) {
-                if !self.exists(&log_file_location(side, version, "json")) {
+                let commit = self.content(&log_file_location(side, version, "json"));
+                if !String::from_utf8_lossy(&commit.unwrap_or_default()).contains(file_name(&path))
+                {
                     required
                         .retained
                         .remove(&format!("{table_location}/{path}"));
