@@ -248,7 +248,8 @@ def add_large_file(delta):
 def test_a_stopped_copy_aborts_its_uploads(delta, s3, s3_proxy):
     add_large_file(delta.write(1))
     root = f"s3://lake/{unique('r')}"
-    arrived, release = s3_proxy.hold(lambda request: "partNumber=2" in request.path)
+    # Every part is held, because a part that the server is still storing can delay or outlive the abort.
+    arrived, release = s3_proxy.hold(lambda request: "partNumber=" in request.path)
     catalog = {"properties": s3.settings | {"s3.endpoint": s3_proxy.url}}
     task = {"prefixes": copies.prefix_pairs((delta.parent, root))}
     worker = subprocess.Popen([product.BINARY, "run", "-f", "-"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
@@ -262,8 +263,8 @@ def test_a_stopped_copy_aborts_its_uploads(delta, s3, s3_proxy):
     assert arrived.wait(60) and eventually(uploads)
     worker.send_signal(signal.SIGTERM)
     assert worker.wait(60) == 1
+    assert eventually(lambda: uploads() == [])
     release.set()
-    assert uploads() == []
 
 
 def test_a_later_copy_aborts_the_old_uploads_of_a_killed_one(s3_delta, s3, s3_proxy):
