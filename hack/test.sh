@@ -34,7 +34,7 @@ tier_lint() {
   cargo fmt --check --manifest-path fuzz/.crate/Cargo.toml
   cargo clippy --locked --all-targets --all-features -- --deny warnings
   cp Cargo.lock fuzz/.crate/
-  cargo clippy --quiet --manifest-path fuzz/.crate/Cargo.toml -- --deny warnings
+  cargo clippy --quiet --no-default-features --manifest-path fuzz/.crate/Cargo.toml -- --deny warnings
   ruff check --no-cache .
   ruff format --no-cache --check .
   mypy --cache-dir "$scratch/mypy" hack benches fuzz/seed.py
